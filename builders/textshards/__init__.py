@@ -1,0 +1,1 @@
+"""TFDS builders and one fast loader: from raw text to static-shape TPU batches."""

@@ -1,0 +1,1 @@
+"""Files to typed records: one module per format. Nothing here tokenizes."""
