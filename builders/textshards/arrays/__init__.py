@@ -1,0 +1,91 @@
+"""The few primitives that batches are made from. Plans and layouts are written once, over `Ops`.
+
+Arrays are int32 unless said otherwise, and also take `+ - * // %`, comparisons, `& | ~` on booleans and
+basic indexing such as `x[:, None]`, which NumPy and TensorFlow spell alike. TensorFlow does not mix
+dtypes: cast booleans before arithmetic.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+Array = Any  # a NumPy array or a TensorFlow tensor
+
+
+@dataclasses.dataclass(slots=True)
+class Ragged:
+    """Runs of integers that lie anywhere in one buffer. `starts` and `lengths` broadcast to one shape."""
+
+    ops: "Ops"
+    data: Array  # the bytes of a window of shards, just as they are on disk
+    starts: Array  # int64, in bytes
+    lengths: Array  # in items
+    dtype: np.dtype
+
+    def __getitem__(self, index: Any) -> "Ragged":
+        return Ragged(self.ops, self.data, self.starts[index], self.lengths[index], self.dtype)
+
+    def cut(self, start: Array, lengths: Array) -> "Ragged":
+        """`lengths` items of each run from item `start`. The caller keeps both within the run."""
+        offset = start if isinstance(start, int) else self.ops.cast(start, "int64")
+        return Ragged(self.ops, self.data, self.starts + offset * self.dtype.itemsize, lengths, self.dtype)
+
+    def first(self, count: Array) -> "Ragged":
+        """At most `count` items from the start of each run."""
+        return Ragged(self.ops, self.data, self.starts, self.ops.minimum(self.lengths, count), self.dtype)
+
+
+class Ops(Protocol):
+    def constant(self, values: np.ndarray) -> Array:
+        """A table that the logic needs, such as the plan. Free in NumPy."""
+
+    def run(self, ids: Sequence[int], dtype: np.dtype) -> Ragged:
+        """One fixed run, such as a template's special ids."""
+
+    def pad(self, parts: Sequence[Ragged], width: int, fill: int = 0) -> tuple[Array, Array]:
+        """Joins the parts of each row and pads it: values and mask, both [..., width].
+
+        The parts have one dtype, and the caller keeps their total length within `width`.
+        """
+
+    def flatten(self, runs: Ragged) -> tuple[Array, Array]:
+        """For [n] runs, the run that each item belongs to and the item itself, both [items]."""
+
+    def scatter(self, positions: Array, values: Array, size: Array, dtype: str) -> Array:
+        """[size] zeros, with each of `values` (or that one number) added at its position."""
+
+    def mask(self, lengths: Array, width: int) -> Array:
+        """[..., width]: 1 before each length, from 0 to `width`, and 0 after it."""
+
+    def take(self, table: Array, positions: Array) -> Array:
+        """Rows of `table`, for positions of any shape."""
+
+    def arange(self, count: Array) -> Array: ...
+
+    def size(self, values: Array) -> Array:
+        """The length of the first axis."""
+
+    def cast(self, values: Array, dtype: str) -> Array: ...
+
+    def bitcast(self, values: Array, dtype: str) -> Array: ...
+
+    def reshape(self, values: Array, shape: Sequence[Array]) -> Array: ...
+
+    def unstack(self, table: Array) -> Sequence[Array]:
+        """The columns of an [n, k] table."""
+
+    def minimum(self, first: Array, second: Array) -> Array: ...
+
+    def maximum(self, first: Array, second: Array) -> Array: ...
+
+    def where(self, condition: Array, first: Array, second: Array) -> Array: ...
+
+    def cumsum(self, values: Array) -> Array:
+        """Along the last axis."""
+
+    def sort(self, values: Array) -> Array: ...
+
+    def xorshift(self, values: Array, bits: int) -> Array:
+        """`values ^ (values >> bits)` for uint64."""

@@ -1,0 +1,37 @@
+"""Variable-length rows while a dataset is built: one flat array and the bounds of its rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Flat(NamedTuple):
+    values: np.ndarray  # [items]
+    bounds: np.ndarray  # int64 [n + 1], from 0; row i is values[bounds[i]:bounds[i + 1]]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.bounds)
+
+    def wrap(self, before: Sequence[int], after: Sequence[int]) -> "Flat":
+        """Puts the same ids before and after every row."""
+        added = len(before) + len(after)
+        if not added:
+            return self
+        bounds = self.bounds + added * np.arange(len(self.bounds))
+        values = np.empty(bounds[-1], self.values.dtype)
+        inner = np.ones(bounds[-1], bool)
+        for origin, ids in ((bounds[:-1], before), (bounds[1:] - len(after), after)):
+            for shift, token_id in enumerate(ids):
+                values[origin + shift] = token_id
+                inner[origin + shift] = False
+        values[inner] = self.values
+        return Flat(values, bounds)
+
+
+def bounds_of(lengths: np.ndarray) -> np.ndarray:
+    """int64 [n + 1]: 0, then the running total."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds

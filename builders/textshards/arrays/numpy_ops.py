@@ -1,0 +1,123 @@
+"""The primitives in NumPy. Rows are copied whole, as single items, straight from the shards' bytes."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from textshards.arrays import Array, Ragged
+
+
+class NumpyOps:
+    """Implements `Ops`. A buffer must go on past its last run for as long as its longest run."""
+
+    minimum = staticmethod(np.minimum)
+    maximum = staticmethod(np.maximum)
+    where = staticmethod(np.where)
+    sort = staticmethod(np.sort)
+    size = staticmethod(len)
+
+    def constant(self, values: np.ndarray) -> Array:
+        return values
+
+    def run(self, ids: Sequence[int], dtype: np.dtype) -> Ragged:
+        data = np.array([*ids, *ids], dtype).view(np.uint8)
+        return Ragged(self, data, np.int64(0), np.int32(len(ids)), dtype)
+
+    def pad(self, parts: Sequence[Ragged], width: int, fill: int = 0) -> tuple[Array, Array]:
+        if len(parts) == 1 and fill == 0 and np.shape(parts[0].starts) == np.shape(parts[0].lengths):
+            return self._pad_one(parts[0], width)
+        dtype = parts[0].dtype
+        shape = np.broadcast(*(a for part in parts for a in (part.starts, part.lengths))).shape
+        # Each part is copied at the width of its longest run. What that copies in excess is overwritten
+        # by the next part, and in the end by the filling; rows are twice as wide to leave room for it.
+        rows = np.empty((*shape, 2 * width), dtype)
+        row_starts = np.arange(0, rows.nbytes, 2 * width * dtype.itemsize).reshape(shape)
+        total = np.zeros(shape, np.int32)
+        for part in parts:
+            if size := int(np.max(part.lengths, initial=0)) * dtype.itemsize:
+                targets = row_starts + total * dtype.itemsize
+                _windows(rows, size)[targets] = _windows(part.data, size)[part.starts]
+                total += part.lengths
+        filling = np.full(width, fill, dtype)
+        _windows(rows, filling.nbytes)[row_starts + total * dtype.itemsize] = _windows(filling, filling.nbytes)
+        return rows[..., :width].astype(np.int32), self.mask(total, width)
+
+    def _pad_one(self, runs: Ragged, width: int) -> tuple[Array, Array]:
+        mask = self.mask(runs.lengths, width)
+        longest = max(int(runs.lengths.max(initial=0)), 1)
+        if 2 * longest > width and len(runs.data) - runs.starts.max(initial=0) >= width * runs.dtype.itemsize:
+            values = _gather(runs.data, runs.starts, width, runs.dtype).astype(np.int32, copy=False)
+            values *= mask
+        else:  # mostly padding, which costs least as fresh zeros
+            items = _gather(runs.data, runs.starts, longest, runs.dtype)
+            items *= _mask(runs.lengths, longest, runs.dtype)
+            values = np.zeros(mask.shape, np.int32)
+            values[..., :longest] = items
+        return values, mask
+
+    def flatten(self, runs: Ragged) -> tuple[Array, Array]:
+        data, sizes = memoryview(runs.data), runs.lengths * runs.dtype.itemsize
+        edges = zip(runs.starts.tolist(), (runs.starts + sizes).tolist(), strict=True)
+        items = np.frombuffer(b"".join([data[start:end] for start, end in edges]), runs.dtype)
+        return np.repeat(self.arange(len(sizes)), runs.lengths), items.astype(np.int32)
+
+    def scatter(self, positions: Array, values: Array, size: Array, dtype: str) -> Array:
+        sums = np.zeros(size, dtype)
+        np.add.at(sums, positions, np.asarray(values, dtype))
+        return sums
+
+    def mask(self, lengths: Array, width: int) -> Array:
+        return _mask(lengths, width, np.dtype(np.int32))
+
+    def take(self, table: Array, positions: Array) -> Array:
+        return table.take(positions, axis=0)
+
+    def arange(self, count: Array) -> Array:
+        return np.arange(count, dtype=np.int32)
+
+    def cast(self, values: Array, dtype: str) -> Array:
+        return np.asarray(values, dtype, order="C")
+
+    def bitcast(self, values: Array, dtype: str) -> Array:
+        return values.view(dtype)
+
+    def reshape(self, values: Array, shape: Sequence[Array]) -> Array:
+        return values.reshape(shape)
+
+    def unstack(self, table: Array) -> Sequence[Array]:
+        return list(table.T.copy())
+
+    def cumsum(self, values: Array) -> Array:
+        return values.cumsum(axis=-1, dtype=values.dtype)
+
+    def xorshift(self, values: Array, bits: int) -> Array:
+        return values ^ (values >> bits)
+
+
+NUMPY = NumpyOps()
+
+
+def _windows(buffer: np.ndarray, size: int) -> np.ndarray:
+    """A view whose item i is the `size` bytes from byte i."""
+    return np.ndarray((buffer.nbytes - size + 1,), _bytes_type(size), buffer, strides=(1,))
+
+
+def _gather(buffer: np.ndarray, starts: Array, width: int, dtype: np.dtype) -> np.ndarray:
+    rows = _windows(buffer, width * dtype.itemsize)[starts.ravel()]
+    return rows.view(dtype).reshape(*starts.shape, width)
+
+
+def _mask(lengths: Array, width: int, dtype: np.dtype) -> np.ndarray:
+    return _gather(_step(width, dtype), (width - lengths) * dtype.itemsize, width, dtype)
+
+
+@functools.lru_cache(maxsize=1024)
+def _bytes_type(size: int) -> np.dtype:
+    return np.dtype((np.void, size))
+
+
+@functools.lru_cache(maxsize=256)
+def _step(width: int, dtype: np.dtype) -> np.ndarray:
+    """`width` ones and as many zeros: every mask is a window of it."""
+    return np.repeat(np.array([1, 0], dtype), width)

@@ -1,0 +1,191 @@
+"""One prepared dataset, opened for reading. Every file is checked against the manifest as it is read."""
+
+import functools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from textshards import files, text
+from textshards.arrays.flat import bounds_of
+from textshards.errors import DataError, OptionError
+from textshards.stored import paths
+from textshards.stored.manifest import FORMAT_VERSION, Checksum, Manifest, Split, start_entry
+from textshards.stored.records import binary
+from textshards.text.base import Tokenizer
+
+TOKENIZER_FOLDER = "tokenizer/"
+
+Dataset = Any  # a name, a folder, a TFDS builder, a loader or a Prepared
+
+
+class File(NamedTuple):
+    path: str
+    checksum: Checksum
+
+    def read(self) -> bytes:
+        if not files.exists(self.path):
+            raise DataError(f"{self.path} is missing. Build or copy the dataset again.")
+        data = files.read(self.path)
+        if (found := Checksum.of(data)) != self.checksum:
+            cause = "its hash is wrong"
+            if found.size != self.checksum.size:
+                cause = f"it has {found.size:,} bytes, not {self.checksum.size:,}"
+            raise DataError(f"{self.path} is damaged: {cause}. Build or copy the dataset again.")
+        return data
+
+
+class ShardFiles(NamedTuple):
+    examples: int
+    records: File
+    index: File  # little-endian int32 [len(manifest.index_entries), examples]
+
+
+class Prepared:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self.info: dict[str, Any] = json.loads(files.read(f"{folder}/{paths.INFO}"))
+        own = [tag for tag in self.info.get("configTags", ()) if tag.startswith(paths.OWN_PREFIX)]
+        if not own:
+            raise DataError(f"{folder} was not prepared by textshards.")
+        self.own_folder = f"{folder}/{own[0]}"
+        self.manifest = _read_manifest(f"{self.own_folder}/{paths.MANIFEST}")
+        self.name = f"{self.info['name']}/{self.info['configName']}:{self.info['version']}"
+
+    def split(self, name: str) -> Split:
+        if name not in self.manifest.splits:
+            raise OptionError(f"{self.name} has the splits {', '.join(self.manifest.splits)}; got {name!r}.")
+        return self.manifest.splits[name]
+
+    def shards(self, split: str) -> list[ShardFiles]:
+        shards = self.split(split).shards
+        prefix = self.info["splits"][0]["filepathTemplate"].removesuffix(paths.SHARD_TEMPLATE)
+        name = functools.partial(paths.shard_name, self.info["name"], split, self.manifest.file_format)
+        return [
+            ShardFiles(
+                shard.examples,
+                File(f"{self.folder}/{prefix}{name(number, len(shards))}", shard.records),
+                File(f"{self.own_folder}/{paths.index_name(split, number)}", shard.index),
+            )
+            for number, shard in enumerate(shards)
+        ]
+
+    def attachment(self, name: str) -> bytes:
+        if name not in self.manifest.attachments:
+            raise FileNotFoundError(f"{self.name} holds no {name}")
+        return File(f"{self.own_folder}/{name}", self.manifest.attachments[name]).read()
+
+    def tokenizer_file(self, name: str) -> bytes:
+        return self.attachment(TOKENIZER_FOLDER + name)
+
+    @functools.cached_property
+    def tokenizer(self) -> Tokenizer | None:
+        if any(name.startswith(TOKENIZER_FOLDER) for name in self.manifest.attachments):
+            return text.open_tokenizer(self.tokenizer_file)
+        return None
+
+    @property
+    def label_names(self) -> list[str] | None:
+        label = self.manifest.features.get("label")
+        return list(label.names) if label and label.kind == "class" else None
+
+    def index(self, split: str, entries: Iterable[str]) -> dict[str, np.ndarray]:
+        """Index entries of a whole split, int32 [n] each: sizes, numbers, and the lengths of runs."""
+        shards = self.shards(split)
+        bounds = bounds_of(np.array([shard.examples for shard in shards]))
+        index = {entry: np.empty(bounds[-1], np.int32) for entry in entries}
+
+        def fill(shard: ShardFiles, start: int) -> None:
+            stored = self._index_of(shard)
+            for entry, values in index.items():
+                values[start : start + shard.examples] = stored[entry]
+
+        with ThreadPoolExecutor(16 if files.is_remote(self.folder) else 1) as pool:
+            list(pool.map(fill, shards, bounds))
+        return index
+
+    def tables(self, split: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """The stored examples in order, one table per shard: strings, lists of integers, numbers."""
+        self.require_tfrecords()
+        for shard in self.shards(split):
+            data, index = shard.records.read(), self._index_of(shard)
+            yield pa.table({n: self._column(n, data, index) for n in columns or self.manifest.features})
+
+    def table(self, split: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """A whole split. Row i is the example whose `example_index` is i."""
+        return pa.concat_tables(self.tables(split, columns))
+
+    def require_tfrecords(self) -> None:
+        if self.manifest.file_format != "tfrecord":
+            raise OptionError(
+                f"{self.name} is stored as {self.manifest.file_format}, for tfds.data_source. "
+                "Build it without file_format to read it with textshards."
+            )
+
+    def _index_of(self, shard: ShardFiles) -> dict[str, np.ndarray]:
+        entries = self.manifest.index_entries
+        table = np.frombuffer(shard.index.read(), "<i4").reshape(len(entries), shard.examples)
+        return dict(zip(entries, table, strict=True))
+
+    def _column(self, name: str, data: bytes, index: dict[str, np.ndarray]) -> pa.Array:
+        feature = self.manifest.features[name]
+        if not feature.is_run:
+            return pa.array(index[name].view(np.float32) if feature.kind == "float" else index[name])
+        dtype = np.dtype(feature.dtype if feature.kind == "ids" else np.uint8)
+        starts, lengths = index[start_entry(name)], index[name]
+        # Seen as strings, the shard alternates between what lies before a value and the value.
+        edges = np.append(0, np.stack([starts, starts + lengths * dtype.itemsize], axis=1))
+        runs = binary(data, edges).take(pa.array(np.arange(1, len(edges), 2)))
+        if feature.kind == "text":
+            return runs.view(pa.large_string())
+        bounds = bounds_of(lengths)
+        items = pa.Array.from_buffers(pa.from_numpy_dtype(dtype), bounds[-1], [None, runs.buffers()[2]])
+        return pa.LargeListArray.from_arrays(pa.array(bounds), items)
+
+
+def open_prepared(dataset: Dataset, data_dir: files.PathLike | None = None) -> Prepared:
+    """Opens `name`, `name/config`, `name/config:version`, a dataset's own folder, a builder or a loader."""
+    dataset = getattr(dataset, "prepared", dataset)
+    if isinstance(dataset, Prepared):
+        return dataset
+    if hasattr(dataset, "data_dir"):
+        label, folder = dataset.name, files.absolute(dataset.data_dir)
+    elif files.exists(f"{files.absolute(dataset)}/{paths.INFO}"):
+        label = folder = files.absolute(dataset)
+    else:
+        label = str(dataset)
+        name_and_config, _, version = label.partition(":")
+        name, _, config = name_and_config.partition("/")
+        root = f"{paths.data_folder(data_dir)}/{name}"
+        folder = f"{root}/{config or paths.default_config(root)}/{version or paths.VERSION}"
+    if not files.exists(f"{folder}/{paths.INFO}"):
+        where = paths.data_folder(getattr(dataset, "data_dir_root", data_dir))
+        others = [other.name for other in all_prepared(where, label.partition("/")[0])]
+        hint = f"It has {', '.join(others)}." if others else "Build it first, or give the right data_dir."
+        raise DataError(f"{label} is not prepared in {where}. {hint}")
+    return Prepared(folder)
+
+
+def all_prepared(data_dir: files.PathLike | None, name: str | None = None) -> Iterator[Prepared]:
+    """Every complete build that textshards made in a data folder, or those of one name."""
+    root = paths.data_folder(data_dir)
+    for dataset in files.names_in(root):
+        for config in files.names_in(f"{root}/{dataset}") if name in (None, dataset) else ():
+            folder = f"{root}/{dataset}/{config}/{paths.VERSION}"
+            names = files.names_in(folder)
+            if paths.INFO in names and any(name.startswith(paths.OWN_PREFIX) for name in names):
+                yield Prepared(folder)
+
+
+def _read_manifest(path: str) -> Manifest:
+    try:
+        content = msgspec.json.decode(files.read(path))
+        if (version := content["format_version"]) > FORMAT_VERSION:
+            raise DataError(f"{path} has format {version}, which needs a newer textshards.")
+        return msgspec.convert(content, Manifest)
+    except (FileNotFoundError, KeyError, msgspec.MsgspecError) as error:
+        raise DataError(f"{path} is missing or damaged ({error}). Build or copy the dataset again.") from None

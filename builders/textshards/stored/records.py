@@ -1,0 +1,125 @@
+"""Examples to tf.Example bytes and TFRecord files, a whole column at a time.
+
+In a serialized Example, everything but a feature's own bytes depends only on how many they are. So each
+header is made once per distinct size, and Arrow joins headers and values for all records at once.
+"""
+
+import functools
+import struct
+from collections.abc import Callable, Mapping
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from textshards.arrays.flat import Flat, bounds_of
+from textshards.stored.manifest import Feature, start_entry
+
+Column = Flat | np.ndarray | pa.Array | pa.ChunkedArray
+
+FRAME_HEAD = 12  # bytes before each record of a TFRecord file
+# Field numbers in tf.train.Feature
+_LIST_FIELDS = {"text": 1, "ids": 1, "float": 2, "int": 3, "class": 3}
+
+
+def serialize(
+    features: Mapping[str, Feature], columns: Mapping[str, Column]
+) -> tuple[pa.Array, dict[str, np.ndarray]]:
+    """The serialized Examples, and their index entries as int32 [n] each.
+
+    The entries are each number's value (a float's bits), each run's length in items, and under
+    `start_entry` its first byte within the record.
+    """
+    pieces, index, position = [], {}, 0
+    for name, feature in sorted(features.items()):
+        payload, index[name] = _payload(feature, columns[name])
+        head = _for_each(_sizes(payload), functools.partial(_feature_head, name, _LIST_FIELDS[feature.kind]))
+        pieces += [head, payload]
+        position = position + _sizes(head)
+        if feature.is_run:
+            index[start_entry(name)] = position
+        position = position + _sizes(payload)
+    head = _for_each(position, functools.partial(_field_head, 1))
+    for name, feature in features.items():
+        if feature.is_run:
+            index[start_entry(name)] += _sizes(head)
+    return _join(head, *pieces), {name: values.astype(np.int32) for name, values in index.items()}
+
+
+def frame(records: pa.Array) -> tuple[memoryview, np.ndarray]:
+    """The bytes of a TFRecord file, and where in it each record begins."""
+    checksums = np.fromiter(map(google_crc32c.value, records.to_pylist()), np.uint32, len(records))
+    framed = _join(_for_each(_sizes(records), _frame_head), records, _fixed(_masked(checksums)))
+    bounds = np.frombuffer(framed.buffers()[1], np.int64, len(framed) + 1)
+    return memoryview(framed.buffers()[2]).cast("B")[: bounds[-1]], bounds[:-1] + FRAME_HEAD
+
+
+def binary(values: np.ndarray | bytes, bounds: np.ndarray) -> pa.Array:
+    """Wraps rows of `values`, given by bounds in bytes, without a copy."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(bounds, np.int64)), pa.py_buffer(values)]
+    return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
+
+
+def _payload(feature: Feature, column: Column) -> tuple[pa.Array, np.ndarray]:
+    if feature.kind == "text":
+        strings = pc.cast(column, pa.large_binary())
+        strings = strings.combine_chunks() if isinstance(strings, pa.ChunkedArray) else strings
+        return strings, _sizes(strings)
+    if isinstance(column, Flat):
+        values = np.ascontiguousarray(column.values, feature.dtype)
+        return binary(values, column.bounds * values.itemsize), column.lengths
+    if feature.kind == "float":
+        values = np.ascontiguousarray(column, np.float32)
+        return _fixed(values), values.view(np.int32)
+    return _for_each(column, _varint), column
+
+
+def _sizes(array: pa.Array) -> np.ndarray:
+    return np.diff(np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8))
+
+
+def _fixed(values: np.ndarray) -> pa.Array:
+    return binary(values, np.arange(len(values) + 1) * values.itemsize)
+
+
+def _join(*pieces: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*pieces, binary(b"", np.zeros(2))[0])
+
+
+def _for_each(numbers: np.ndarray, make: Callable[[int], bytes]) -> pa.Array:
+    """`make(number)` for every number, called once per distinct one."""
+    buffer = pa.py_buffer(np.ascontiguousarray(numbers, np.int64))
+    coded = pa.Array.from_buffers(pa.int64(), len(numbers), [None, buffer]).dictionary_encode()
+    made = [make(number) for number in coded.dictionary.to_pylist()]
+    return binary(b"".join(made), bounds_of(np.array([len(m) for m in made], np.int64))).take(coded.indices)
+
+
+def _varint(number: int) -> bytes:
+    number &= (1 << 64) - 1
+    groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
+    return bytes([group | 0x80 for group in groups[:-1]] + groups[-1:])
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _field_head(field: int, size: int) -> bytes:
+    return bytes([field << 3 | 2]) + _varint(size)
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _feature_head(name: str, list_field: int, size: int) -> bytes:
+    """All that comes before the value in one entry of Features.feature, from the inside out."""
+    head = _field_head(1, size)
+    head = _field_head(list_field, len(head) + size) + head
+    head = _field_head(1, len(name)) + name.encode() + _field_head(2, len(head) + size) + head
+    return _field_head(1, len(head) + size) + head
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _frame_head(size: int) -> bytes:
+    length = struct.pack("<Q", size)
+    return length + _masked(np.array([google_crc32c.value(length)], np.uint32)).tobytes()
+
+
+def _masked(checksums: np.ndarray) -> np.ndarray:
+    return (checksums >> 15 | checksums << 17) + np.uint32(0xA282EAD8)

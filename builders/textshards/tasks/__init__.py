@@ -1,0 +1,33 @@
+"""The five tasks: what each reads, how it encodes records, and how its rows become a batch."""
+
+import importlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from textshards.errors import OptionError
+
+if TYPE_CHECKING:
+    from textshards.tasks.base import Task
+
+NAMES = ("pairs", "texts", "segments", "spans", "candidates")
+
+
+def task_class(name: str) -> type["Task"]:
+    """Imports only the task that is asked for: `pairs` is the class `Pairs` of `textshards.tasks.pairs`."""
+    if name not in NAMES:
+        raise OptionError(f"The task must be one of {', '.join(NAMES)}; got {name!r}.")
+    return getattr(importlib.import_module(f"{__name__}.{name}"), name.capitalize())
+
+
+def make_task(name: str, options: Mapping[str, Any]) -> "Task":
+    """The task with its options checked. Options that name files are not among them."""
+    task = task_class(name)
+    known = sorted([*task.__struct_fields__, *task.file_options])
+    if unknown := sorted(set(options) - set(known)):
+        raise OptionError(f"The {name} task has the options {', '.join(known)}; got {', '.join(unknown)}.")
+    try:
+        return msgspec.convert(options, task, strict=False)
+    except msgspec.ValidationError as error:
+        raise OptionError(f"Bad option for the {name} task: {str(error).replace('$.', '')}") from None

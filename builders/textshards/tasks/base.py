@@ -1,0 +1,171 @@
+"""What a task provides to the pipeline. The hooks run in the order in which they stand here."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
+
+import msgspec
+import numpy as np
+
+from textshards.errors import OptionError
+from textshards.formats.base import Format, Input, Source
+from textshards.stored.manifest import Feature
+from textshards.stored.records import Column
+from textshards.tally import Tally
+from textshards.tasks.layout import Layout
+from textshards.text.base import Texts, Tokenizer
+
+if TYPE_CHECKING:
+    from textshards.stored.prepared import Prepared
+    from textshards.text import Files, Learner
+
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+TRAIN = "train"
+
+
+class Chunk(NamedTuple):
+    """The records of one piece of input, as `Task.inspect` left them."""
+
+    role: str
+    number: int  # its place among all chunks, in input order
+    first_row: int  # rows of this role that were parsed before it
+    rows: int  # how many of its records are wanted: fewer than it has only at the example limit
+    summary: Any
+
+
+class Examples(NamedTuple):
+    """Encoded examples of one split, column by column, unpadded."""
+
+    split: str
+    # One per feature: Arrow strings for "text", Flat for "ids", an array for a number. The "id" column
+    # alone decides an example's place in the stored order.
+    columns: Mapping[str, Column]
+    # Integers per example that the loader plans with, at least "length". They are indexed, not put in the
+    # record, and the manifest has their histograms.
+    sizes: Mapping[str, np.ndarray]
+
+
+class Survey(NamedTuple):
+    """What can be known only after all input has been seen."""
+
+    facts: dict[str, Any]  # JSON values; stored in the manifest
+    unlabelled: frozenset[str] = frozenset()  # splits without labels
+    extra: Any = None  # anything else that `encode` needs; picklable, not stored
+
+
+class Context(Protocol):
+    """A hook's view of the build, on whichever worker it runs."""
+
+    splits: Mapping[str, Sequence[Source]]
+    files: Mapping[str, Sequence[Source]]  # by file option; "qrels.train" where one is given per split
+    limit: int | None  # the pipeline applies it to each input whose role is in `splits`
+
+    @property
+    def prelude(self) -> Any: ...
+
+    @property
+    def survey(self) -> Survey: ...
+
+    @property
+    def learner(self) -> "Learner | None": ...
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        """From `encode` on. The same object serves all chunks of a worker."""
+
+    def tally(self, role: str) -> Tally:
+        """The counts of a split or another input. They end up in the report."""
+
+    def count_read(self, role: str, rows: int) -> None:
+        """Adds to the rows read, which the pipeline counts itself for `Task.inputs` and `read`."""
+
+    def read(self, role: str, sources: Iterable[Source], format: Format) -> Iterator[Any]:
+        """Parses small files here and now, and yields the records piece by piece."""
+
+    def records(self, chunk: Chunk) -> Any: ...
+
+    def attach(self, name: str, data: bytes) -> None:
+        """Stores a file with the dataset. Only for the hooks that run once: prelude, survey and learn."""
+
+    def attachment(self, name: str) -> bytes: ...
+
+
+class Task(msgspec.Struct, frozen=True, kw_only=True):
+    """A task with its build options, which are the fields. Hooks are deterministic and may run twice."""
+
+    name: ClassVar[str]
+    default_tokenizer: ClassVar[str] = "google-bert/bert-base-uncased"
+    # Options that name files. They are hashed by content, and reach the task as `Context.files`.
+    file_options: ClassVar[tuple[str, ...]] = ("vectors",)
+
+    format: str | None = None
+    columns: dict[str, Any] | None = None
+    on_error: Literal["raise", "skip"] = "raise"
+    vocab_size: Positive | None = None
+    max_length: Positive | None = None  # the loader's default; records are stored uncut
+    shard_bytes: Annotated[int, msgspec.Meta(ge=1, le=1 << 29)] = 16 << 20
+
+    def inputs(self, context: Context) -> list[Input]:
+        """The files that workers read in parallel. By default, those of the splits."""
+        return [
+            Input(split, source, self.reader(split, source))
+            for split, sources in context.splits.items()
+            for source in sources
+        ]
+
+    def reader(self, split: str, source: Source) -> Format:
+        raise NotImplementedError
+
+    def prelude(self, context: Context) -> Any:
+        """Runs once before any input is parsed, to read small side files."""
+        return None
+
+    def inspect(self, records: Any, role: str, context: Context) -> tuple[Any, Any]:
+        """Runs on each piece's records. Returns those to keep, and a small summary for `survey`.
+
+        Where `role` is a split, one record is one example, and records can be sliced.
+        """
+        return records, None
+
+    def survey(self, chunks: Sequence[Chunk], context: Context) -> Survey:
+        return Survey({})
+
+    def needs_counts(self, learner: "Learner") -> bool:
+        return learner.needs_counts
+
+    def count(self, chunk: Chunk, context: Context) -> Iterable[Any]:
+        """Where the tokenizer is learnt, the counts that a chunk adds to it."""
+        if TRAIN not in context.splits:
+            raise OptionError(
+                f'A vocabulary is learnt from the split "{TRAIN}" alone; got {", ".join(context.splits)}.'
+            )
+        assert context.learner
+        if chunk.role == TRAIN:
+            yield from map(context.learner.count, self.texts(context.records(chunk)))
+
+    def texts(self, records: Any) -> Iterable[Texts]:
+        """The texts of some records, as the tokenizer will see them."""
+        raise NotImplementedError
+
+    def learn(self, counts: Iterable[Any], context: Context) -> "Files":
+        assert context.learner
+        return context.learner.learn(counts, context.tally("vocabulary"))
+
+    def features(self, context: Context) -> dict[str, Feature]:
+        """The columns of a record. One is "id", a text."""
+        raise NotImplementedError
+
+    def supervised_keys(self, context: Context) -> tuple[Any, Any] | None:
+        return None
+
+    def encode(self, chunk: Chunk, context: Context) -> Iterable[Examples]:
+        raise NotImplementedError
+
+    def layout(self, prepared: "Prepared", *, training: bool, **options: Any) -> Layout:
+        """Subclasses name their load options as keyword-only parameters."""
+        raise NotImplementedError
+
+
+def required(tokenizer: Tokenizer | None, task: str) -> Tokenizer:
+    if tokenizer is None:
+        raise OptionError(f"The {task} task needs a tokenizer.")
+    return tokenizer
