@@ -29,7 +29,10 @@ class Format(Protocol):
     """A reader of one kind of file. Formats, pieces and records are all picklable."""
 
     def cut(self, members: Iterator[Member]) -> Iterator[Any]:
-        """Yields self-contained pieces of about PIECE_BYTES, in order, in bounded memory."""
+        """Yields self-contained pieces of about PIECE_BYTES, in order, in bounded memory.
+
+        Where several inputs share a tar, this is called once per run of members, not once per input.
+        """
 
     def parse(self, piece: Any, tally: Tally) -> Any:
         """Returns a piece's records: an Arrow table or a list. Bad rows go to `tally.reject`."""

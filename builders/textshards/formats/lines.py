@@ -1,0 +1,149 @@
+"""UTF-8 text files as pieces of whole lines or records. Only LF, CRLF and CR end a line."""
+
+import codecs
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from textshards.errors import InputError
+from textshards.formats import limits
+from textshards.formats.base import PIECE_BYTES, Member
+from textshards.tally import Tally
+
+_NOT_TEXT = {
+    (b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"): "UTF-16 or UTF-32 text; save it as UTF-8",
+    (b"\xd0\xcf\x11\xe0",): "an Excel workbook or an office document; save it as CSV in UTF-8",
+    (b"PK\x03\x04",): "a zip archive inside another archive or a folder; name it by itself",
+    (b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"BZh91AY&SY"): (
+        "compressed with xz, zstd, 7z or bzip2; unpack it, or use gzip or zip"
+    ),
+}
+
+
+class Piece(NamedTuple):
+    """Whole lines of a file, each ending in LF, without a BOM. The UTF-8 is not checked yet."""
+
+    data: bytes
+    file: str
+    first_line: int  # from 1
+
+
+def check_start(start: bytes, file: str) -> bytes:
+    """Refuses the first bytes of a file that is plainly not UTF-8 text. Returns them without a BOM."""
+    for magic, what in _NOT_TEXT.items():
+        if start.startswith(magic):
+            raise InputError(f"it is {what}", file)
+    if start[:16].count(0) > 3:
+        raise InputError("it is binary data or UTF-16 text; save it as UTF-8 text", file)
+    return start.removeprefix(codecs.BOM_UTF8)
+
+
+def count(data: bytes) -> int:
+    """The number of LFs, several times faster than `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == 10))
+
+
+def ends(data: bytes) -> np.ndarray:
+    """The positions of the LFs."""
+    return np.flatnonzero(np.frombuffer(data, np.uint8) == 10)
+
+
+def cut(
+    member: Member, *, boundary: bytes | Callable[[bytes], int] = b"\n", size: int = PIECE_BYTES
+) -> Iterator[Piece]:
+    """Yields pieces of about `size` bytes, each but the last ending with a line that holds `boundary`.
+
+    `boundary` is such as b"</DOC>", or b"\\n\\n" for a blank line. Or it is a function that takes whole
+    lines and returns how many of their bytes are whole records (0 if none). An empty file has no piece.
+    """
+    return regroup(_cut_lines(member, size), boundary) if boundary != b"\n" else _cut_lines(member, size)
+
+
+def _cut_lines(member: Member, size: int) -> Iterator[Piece]:
+    line, rest = 1, b""
+    for block in _blocks(member, size):
+        end = block.rfind(b"\n") + 1
+        if len(rest) + (block.find(b"\n") if end else len(block)) > limits.LINE_BYTES:
+            raise limits.too_long("the line", limits.LINE_BYTES, member.name, line)
+        if not end:
+            rest += block
+            continue
+        data, rest = rest + memoryview(block)[:end], block[end:]
+        yield Piece(data, member.name, line)
+        line += count(data)
+    if rest:
+        yield Piece(rest + b"\n", member.name, line)
+
+
+def _blocks(member: Member, size: int) -> Iterator[bytes]:
+    """Yields a file's bytes with LF for its line ends."""
+    with member.open() as stream:
+        start = check_start(stream.read(max(size, 1 << 16)), member.name)
+        # Where lines end in LF, a lone CR is part of the text.
+        cr_ends_lines = b"\r" in start and start.count(b"\r") - start.count(b"\r\n") > start.count(b"\n")
+        position, held = 0, b""
+        while block := start[position : position + size] or stream.read(size):
+            position += size
+            if held or b"\r" in block:
+                block = held + block
+                held = b"\r" if block.endswith(b"\r") else b""  # its LF may be in the next block
+                block = block.removesuffix(b"\r").replace(b"\r\n", b"\n")
+                block = block.replace(b"\r", b"\n") if cr_ends_lines else block
+            yield block
+        if held:
+            yield b"\n"
+
+
+def regroup(
+    pieces: Iterator[Piece], boundary: bytes | Callable[[bytes], int], hint: str = ""
+) -> Iterator[Piece]:
+    """Moves the cuts between a file's pieces to a boundary (see `cut`). `hint` explains an endless record."""
+    rest = None
+    for piece in pieces:
+        data, file, line = piece if rest is None else rest._replace(data=rest.data + piece.data)
+        if isinstance(boundary, bytes):
+            found = data.rfind(boundary)
+            end = 0 if found < 0 else data.index(b"\n", found + len(boundary) - 1) + 1
+        else:
+            end = boundary(data)
+        if end:
+            yield Piece(data[:end], file, line)
+        rest = Piece(data[end:], file, line + count(data) - count(data[end:])) if end < len(data) else None
+        if rest and len(rest.data) > limits.RECORD_BYTES:
+            raise limits.too_long("the record", limits.RECORD_BYTES, file, rest.first_line, hint)
+    if rest:
+        yield rest
+
+
+def decode(data: bytes, file: str, first_line: int = 1) -> str:
+    """Decodes UTF-8, or raises an InputError with the line of the first bad byte."""
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"the byte 0x{data[error.start]:02X} is not valid UTF-8; save the file as UTF-8",
+            file,
+            first_line + data.count(b"\n", 0, error.start),
+        ) from None
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def text(piece: Piece) -> str:
+    return decode(*piece)
+
+
+def numbered(piece: Piece, tally: Tally) -> Iterator[tuple[int, str]]:
+    """Yields (number, line without its end) for each line that is not blank. Rejects those not in UTF-8."""
+    for number, line in enumerate(piece.data.split(b"\n"), piece.first_line):
+        if line and not line.isspace():
+            try:
+                yield number, decode(line, piece.file, number)
+            except InputError as error:
+                tally.reject("not UTF-8", error)

@@ -1,0 +1,224 @@
+"""From the names that users give to the bytes of files. Archives are streamed, never unpacked."""
+
+import io
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import islice
+from typing import IO, Any
+
+from textshards.errors import InputError
+from textshards.formats import archives, globs, storage, streams
+from textshards.formats.base import PIECE_BYTES, Input, Member, Source
+
+Spec = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
+_JUNK = re.compile(
+    r"/(?:__MACOSX/|\._|\.(?:git|ipynb_checkpoints)/|(?:\.DS_Store|Icon\r|Thumbs\.db|desktop\.ini)\Z)"
+)
+
+
+def expand(spec: Spec) -> list[Source]:
+    """The sources that a path, a glob, comma-separated globs or a list of those name: absolute and sorted.
+
+    `archive::glob` names members of an archive or a folder. A path that exists is taken literally.
+    """
+    items = [spec] if isinstance(spec, str | os.PathLike) else list(spec)
+    found: set[Source] = set()
+    for text in map(os.fspath, items):
+        path, _, member = text.partition("::")
+        if text and "::" not in member and storage.exists(_absolute(path)) and "," not in member:
+            found.add(Source(_absolute(path), member))
+            continue
+        for pattern in filter(None, map(str.strip, _split(text))):
+            found.update(_glob(pattern))
+    if not found:
+        raise InputError(f"no file is named by {spec!r}")
+    return sorted(found)
+
+
+def _split(text: str) -> list[str]:
+    """Splits a comma-separated list, but not an existing path that has a comma before its "::"."""
+    path, mark, member = text.partition("::")
+    if not (mark and storage.exists(_absolute(path))):
+        return globs.split_commas(text)
+    first, *others = globs.split_commas(member)
+    return [f"{path}::{first}", *others]
+
+
+def _absolute(path: str) -> str:
+    return path.rstrip("/") if storage.is_remote(path) else os.path.abspath(os.path.expanduser(path))
+
+
+def _glob(pattern: str) -> list[Source]:
+    given, _, member = pattern.partition("::")
+    if storage.exists(_absolute(given)):
+        return [Source(_absolute(given), member)]
+    found = []
+    for choice in globs.alternatives(given):
+        # The search starts at the deepest folder that exists as typed, which may have brackets in its name.
+        root = _absolute(choice)
+        names: list[str] = []
+        while globs.has_wildcard(root) and "/" in root.split("://")[-1] and not storage.exists(root):
+            root, _, name = root.rpartition("/")
+            names.insert(0, name)
+        if not names:
+            found += [Source(root, member)] if storage.exists(root) else []
+        elif storage.is_folder(root or "/"):
+            found += _search(root, "/".join(names), member)
+    if not found:
+        is_glob = globs.has_wildcard(given) or "{" in given
+        raise InputError(
+            "no file matches this pattern" if is_glob else "there is no such file or folder", given
+        )
+    return found
+
+
+def _search(root: str, pattern: str, member: str) -> list[Source]:
+    matches = globs.matcher(pattern)
+    hidden = pattern.rpartition("/")[2].startswith(".")
+    paths = [
+        path
+        for path, is_folder in storage.walk(root or "/", _depth(pattern))
+        if matches(path)
+        and not (is_folder and "**" in pattern)
+        and (hidden or not path.rpartition("/")[2].startswith("."))
+        and not _JUNK.search(f"/{path}{'/' * is_folder}")
+    ]
+    if paths and not member and "/" in pattern and pattern.endswith("*.txt"):
+        # Texts in label folders: one source, so that they keep their folders and are read in bulk.
+        return [Source(root or "/", pattern)]
+    return [Source(f"{root}/{path}", member) for path in paths]
+
+
+def _depth(pattern: str) -> int | None:
+    return None if "**" in pattern else pattern.count("/") + 1
+
+
+def members(source: Source) -> Iterator[Member]:
+    """Yields a source's files: those of a tar in stored order, of a zip or a folder sorted by path."""
+    for _, member, _ in _select([source]):
+        yield member
+
+
+def head(source: Source, size: int = 65536) -> tuple[str, bytes]:
+    """The path and the first `size` decompressed bytes of a source's first member."""
+    with closing(_select([source])) as selected:  # type: ignore[type-var]
+        _, member, _ = next(selected)
+        with member.open() as stream:
+            return member.path, stream.read(size)
+
+
+def passes(inputs: Sequence[Input]) -> list[list[int]]:
+    """Groups the indices of inputs that `cut` should read together: those in one tar. Others go alone."""
+    by_path: dict[str, list[int]] = {}
+    for index, each in enumerate(inputs):
+        by_path.setdefault(each.source.path, []).append(index)
+    groups = []
+    for indices in by_path.values():
+        together = len(indices) == 1 or _is_tar(inputs[indices[0]].source)
+        groups += [indices] if together else [[index] for index in indices]
+    return sorted(groups)
+
+
+def cut(inputs: Sequence[Input]) -> Iterator[tuple[int, Any]]:
+    """Yields (index into `inputs`, piece) for one group of `passes`; each input's pieces are in order."""
+    if len(inputs) == 1:
+        yield from ((0, piece) for piece in inputs[0].format.cut(members(inputs[0].source)))
+        return
+    # A tar cannot be rewound, so small members wait in memory until their input has a piece's worth.
+    waiting: list[list[Member]] = [[] for _ in inputs]
+    sizes = [0] * len(inputs)
+    seen = [0] * len(inputs)
+
+    def flush(index: int) -> Iterator[tuple[int, Any]]:
+        run, waiting[index], sizes[index] = waiting[index], [], 0
+        return ((index, piece) for piece in inputs[index].format.cut(iter(run)))
+
+    for indices, member, size in _select([each.source for each in inputs]):
+        for index in indices:
+            if size is None and index != indices[0]:
+                # The first input used up this large member, so the others read the archive again.
+                again = members(inputs[index].source)
+                member = next(islice(again, seen[index], None))
+            seen[index] += 1
+            waiting[index].append(member)
+            sizes[index] += PIECE_BYTES if size is None else size + len(member.name)
+            if sizes[index] >= PIECE_BYTES:
+                yield from flush(index)
+    for index in range(len(inputs)):
+        if waiting[index]:
+            yield from flush(index)
+
+
+def _is_tar(source: Source) -> bool:
+    if storage.is_folder(source.path):
+        return False
+    with _open(source.path, source.name or source.path) as stream:
+        return archives.is_tar(stream.read(archives.BLOCK))
+
+
+def _open(path: str, name: str) -> IO[bytes]:
+    return streams.decompressed(storage.open_file(path, name), storage.size(path), name)
+
+
+def _select(sources: Sequence[Source]) -> Iterator[tuple[list[int], Member, int | None]]:
+    """Reads the one path of `sources`. Yields which of them want a member, it, and its size if in memory."""
+    path, name = sources[0].path, sources[0].name or sources[0].path
+    if storage.is_folder(path):
+        files = (inner for inner, is_folder in storage.walk(path) if not is_folder)
+        opened = ((inner, -1, partial(_open, f"{path}/{inner}", f"{name}/{inner}")) for inner in files)
+        yield from _match(sources, opened, name, "/")
+        return
+    start, stream = streams.look(_open(path, name), archives.BLOCK)
+    with stream:
+        if archives.is_zip(start):
+            yield from _match(sources, archives.zip_entries(stream, storage.size(path), name), name, "::")
+        elif archives.is_tar(start):
+            yield from _match(sources, archives.tar_entries(stream, name), name, "::")
+        elif sources[0].member:
+            raise InputError(f"it is no zip, tar or folder, so it has no member {sources[0].member!r}", name)
+        else:
+            yield list(range(len(sources))), Member(name, name.rpartition("/")[2], lambda: stream), None
+
+
+def _match(
+    sources: Sequence[Source], entries: Iterator[archives.Entry], name: str, joint: str
+) -> Iterator[tuple[list[int], Member, int | None]]:
+    tests = list(enumerate(globs.matcher(source.member) for source in sources))
+    unmatched = set(range(len(sources)))
+    others: list[str] = []
+    for path, size, content in entries:
+        if path.startswith("/") or path[1:3] == ":/" or (".." in path and ".." in path.split("/")):
+            raise InputError(f"the member {path!r} points outside the archive", name)
+        path = path.removeprefix("./")
+        if _JUNK.search("/" + path):
+            continue
+        indices = [index for index, matches in tests if matches(path)]
+        if not indices:
+            if len(others) < 5:
+                others.append(path)
+            continue
+        if content is None:
+            raise InputError(f"the member {path!r} is a link or a device, not a file", name)
+        if unmatched:
+            unmatched.difference_update(indices)
+        full_name = name + joint + path
+        if not isinstance(content, bytes):
+            opener = content if size < 0 else partial(_open_entry, content, size, full_name)
+            yield indices, Member(full_name, path, opener), None
+        elif content.startswith(streams.GZIP_MAGIC):
+            opener = partial(_open_entry, partial(io.BytesIO, content), size, full_name)
+            yield indices, Member(full_name, path, opener), size
+        else:
+            yield indices, Member(full_name, path, partial(io.BytesIO, content)), size
+    if unmatched:
+        pattern = sources[min(unmatched)].member
+        holds = f"; it has members such as {', '.join(map(repr, others))}" if others else ""
+        raise InputError(f"no member matches {pattern!r}{holds}" if pattern else "it holds no files", name)
+
+
+def _open_entry(content: Callable[[], IO[bytes]], size: int, name: str) -> IO[bytes]:
+    return streams.decompressed(content(), size, name)
