@@ -1,0 +1,169 @@
+"""The fields that a task wants from a table, and how they are found among a file's headers."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from textshards.errors import InputError, OptionError
+
+Header = str | int
+Columns = Mapping[str, Header | Sequence[Header]]
+
+
+class Field(NamedTuple):
+    name: str
+    headers: tuple[str | tuple[str, ...], ...]  # the usual names, best first; a tuple is several columns
+    required: bool
+    nested: bool = False  # may hold a list or an object, which comes as JSON text
+    numeric: bool = False  # may hold a number, so that "3,8" needs care
+
+
+class Choice(NamedTuple):
+    """Where a field is in one file."""
+
+    field: Field
+    positions: tuple[int, ...]
+    several: bool  # the columns are joined by a space or, for a nested field, are the items of a list
+
+
+_ID = ("id", "index", "idx", "uid", "guid", "example_id")
+_LABEL = ("gold_label", "label", "labels", "class", "target")
+
+PAIR_FIELDS = (
+    Field("id", (*_ID, "pairID", ("#1 ID", "#2 ID")), required=False),
+    Field(
+        "sentence1",
+        (
+            "sentence1",
+            "premise",
+            "question1",
+            "#1 String",
+            "text1",
+            "text_a",
+            "sentence_a",
+            "sent1",
+            "question",
+        ),
+        required=True,
+    ),
+    Field(
+        "sentence2",
+        (
+            "sentence2",
+            "hypothesis",
+            "question2",
+            "#2 String",
+            "text2",
+            "text_b",
+            "sentence_b",
+            "sent2",
+            "sentence",
+        ),
+        required=True,
+    ),
+    Field("label", (*_LABEL, "is_duplicate", "quality", "score", "similarity_score"), False, numeric=True),
+)
+
+TEXT_FIELDS = (
+    Field("id", (*_ID, "doc_id"), required=False),
+    Field("text", ("text", "sentence", "review", "content", "document", "body", "tweet"), required=True),
+    Field("label", (*_LABEL, "sentiment", "polarity", "category", "score", "rating"), False, numeric=True),
+)
+
+_IGNORED = re.compile(r"[\s_\-\ufeff]+")
+
+
+def normal(header: str) -> str:
+    return _IGNORED.sub("", header).casefold()
+
+
+class Wanted:
+    """Fields, and the user's own choice of columns for some of them."""
+
+    def __init__(self, fields: Sequence[Field], columns: Columns | None) -> None:
+        self.fields = tuple(fields)
+        self.columns: dict[str, Header | tuple[Header, ...]] = {}
+        names = [field.name for field in fields]
+        if not isinstance(columns, Mapping | None):
+            raise OptionError(
+                f"columns must map fields to headers, like {{{names[-1]!r}: 'x'}}; got {columns!r}"
+            )
+        for name, given in (columns or {}).items():
+            if name not in names:
+                raise OptionError(f"columns maps fields to headers, and the fields are {names}; got {name!r}")
+            parts = tuple(given) if isinstance(given, list | tuple) else (given,)
+            if not parts or not all(
+                isinstance(part, str) or (type(part) is int and part >= 0) for part in parts
+            ):
+                raise OptionError(
+                    f"columns[{name!r}] must be a header, a column number from 0, or a list of those; "
+                    f"got {given!r}"
+                )
+            self.columns[name] = parts if isinstance(given, list | tuple) else parts[0]
+
+    @property
+    def numbers(self) -> list[int]:
+        """The columns given, if all are given by number: then the file need not have a header row."""
+        parts = [part for given in self.columns.values() for part in _parts(given)]
+        return [part for part in parts if isinstance(part, int)] * all(isinstance(p, int) for p in parts)
+
+    def score(self, headers: Sequence[str]) -> int:
+        """How many fields a row names, if it is taken as the header row."""
+        present = set(map(normal, headers))
+        return sum(
+            any(
+                all(isinstance(part, str) and normal(part) in present for part in _parts(candidate))
+                for candidate in (*self._candidates(field), *field.headers)
+            )
+            for field in self.fields
+        )
+
+    def choose(self, headers: Sequence[str], file: str, line: int | None = None) -> list[Choice]:
+        """Finds the fields among `headers`, in the order of the fields. Absent optional ones are left out."""
+        chosen: dict[str, Choice] = {}
+        # A column that the user gave to one field is not also another field's by its usual name.
+        for field in sorted(self.fields, key=lambda field: field.name not in self.columns):
+            given = field.name in self.columns
+            taken = {at for choice in chosen.values() for at in choice.positions if not given}
+            for candidate in self._candidates(field):
+                found = [set(_find(part, headers, given)) - taken for part in _parts(candidate)]
+                if all(found):
+                    if rivals := next((sorted(each) for each in found if len(each) > 1), None):
+                        both = " and ".join(f"{headers[at]!r} (column {at})" for at in rivals[:2])
+                        raise _unclear(f"{both} could both be {field.name!r}", field, headers, file, line)
+                    chosen[field.name] = Choice(field, tuple(map(min, found)), isinstance(candidate, tuple))
+                    break
+            else:
+                if given or field.required:
+                    tried = ", ".join(map(repr, self._candidates(field)))
+                    raise _unclear(
+                        f"no column for {field.name!r} (tried {tried})", field, headers, file, line
+                    )
+        if not chosen:
+            raise _unclear("no column has a usual name", self.fields[0], headers, file, line)
+        return [chosen[field.name] for field in self.fields if field.name in chosen]
+
+    def _candidates(self, field: Field) -> Sequence[Header | tuple[Header, ...]]:
+        return [self.columns[field.name]] if field.name in self.columns else field.headers
+
+
+def _parts(candidate: Header | tuple[Header, ...]) -> tuple[Header, ...]:
+    return candidate if isinstance(candidate, tuple) else (candidate,)
+
+
+def _find(header: Header, headers: Sequence[str], prefer_exact: bool) -> list[int]:
+    if isinstance(header, int):
+        return [header] if header < len(headers) else []
+    exact = [at for at, each in enumerate(headers) if each == header and prefer_exact]
+    return exact or [at for at, each in enumerate(headers) if normal(each) == normal(header)]
+
+
+def _unclear(cause: str, field: Field, headers: Sequence[str], file: str, line: int | None) -> InputError:
+    shown = ", ".join(repr(header[:40]) for header in headers[:30]) + ", ..." * (len(headers) > 30)
+    has = f"The headers are {shown}" if any(headers) else f"There are {len(headers)} columns"
+    return InputError(
+        f"{cause}. {has}. Choose with columns={{{field.name!r}: HEADER}}, or with column numbers from 0 "
+        "if there is no header row",
+        file,
+        line,
+    )
