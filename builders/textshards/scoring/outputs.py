@@ -1,0 +1,144 @@
+"""A model's outputs, in whatever form they come, as one checked table without filler."""
+
+import codecs
+import io
+import os
+import zipfile
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from textshards import files
+from textshards.errors import InputError
+from textshards.scoring.base import Outputs
+from textshards.tally import EXAMPLES_KEPT
+
+INDEX = "example_index"
+
+
+def gather(outputs: Any, names: Sequence[str] | None = None) -> Outputs:
+    """Joins batches and drops their filler. Keeps only `names`, where they are given.
+
+    Arrays whose width differs between batches, as with buckets, are padded: real numbers with -inf.
+    """
+    if isinstance(outputs, str | os.PathLike):
+        outputs = _read(files.absolute(outputs))
+    given = [outputs] if isinstance(outputs, Mapping) or not isinstance(outputs, Iterable) else outputs
+    batches = [_real_rows(batch, names) for batch in given]
+    if not any(len(batch[INDEX]) for batch in batches):
+        raise InputError("The outputs hold no example.")
+    for batch in batches:
+        if batch.keys() != batches[0].keys():
+            raise InputError(
+                f"Every batch of outputs needs the same names; got {sorted(batches[0])} and {sorted(batch)}."
+            )
+    joined = {name: _join(name, [batch[name] for batch in batches]) for name in batches[0]}
+    for name, values in joined.items():
+        if values.dtype.kind == "f" and (bad := np.isnan(values).any(tuple(range(1, values.ndim)))).any():
+            raise InputError(f"The output {name!r} is NaN for {listed(joined[INDEX][bad])}.")
+    return joined
+
+
+def check_indices(indices: np.ndarray, chosen: np.ndarray, split: str, *, repeats: bool) -> None:
+    """Refuses outputs for examples that are not `chosen` and, unless `repeats`, several for one example."""
+    if (foreign := (indices < 0) | (indices >= len(chosen)) | ~chosen.take(indices, mode="clip")).any():
+        raise InputError(
+            f"The outputs include {listed(indices[foreign])}, outside the {chosen.sum():,} examples of "
+            f"{split!r}. Give score the dataset and the split that load was given."
+        )
+    if not repeats and (repeated := np.bincount(indices) > 1).any():
+        raise InputError(
+            f"There are several outputs for {listed(np.flatnonzero(repeated))}. Give those of one epoch, "
+            "each host's once."
+        )
+
+
+def listed(indices: np.ndarray) -> str:
+    """Names the first few of some examples, for a message."""
+    distinct = np.unique(indices)
+    more = f" and {len(distinct) - EXAMPLES_KEPT:,} more" if len(distinct) > EXAMPLES_KEPT else ""
+    return f"{INDEX} {', '.join(map(str, distinct[:EXAMPLES_KEPT]))}{more}"
+
+
+def _real_rows(batch: Any, names: Sequence[str] | None) -> Outputs:
+    if not isinstance(batch, Mapping) or INDEX not in batch:
+        got = f"the names {', '.join(batch)}" if isinstance(batch, Mapping) else type(batch).__name__
+        raise InputError(f'Outputs are dicts of arrays that include the batch\'s "{INDEX}"; got {got}.')
+    indices = _array(INDEX, batch[INDEX])
+    if indices.dtype.kind not in "iu" and indices.size:
+        raise InputError(f'"{INDEX}" must hold integers, as the loader gives it; got {indices.dtype}.')
+    real = indices != -1
+    rows = {INDEX: indices[real].astype(np.int64)}
+    for name in batch:
+        if name != INDEX and (names is None or name in names):
+            values = _array(name, batch[name])
+            if values.shape[: indices.ndim] != indices.shape:
+                raise InputError(
+                    f"The output {name!r} needs one row per {INDEX}, which has the shape {indices.shape}; "
+                    f"got {values.shape}."
+                )
+            rows[name] = values[real]
+    return rows
+
+
+def _array(name: str, values: Any) -> np.ndarray:
+    if hasattr(values, "detach"):  # PyTorch, which converts neither gradients nor bfloat16 by itself
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() and values.element_size() < 4 else values
+    try:
+        array = np.asarray(values)
+    except ValueError:  # rows of several lengths
+        array = _join(name, [np.asarray([row], np.float64) for row in values])
+    if array.dtype.kind == "O":
+        if not all(isinstance(item, str) for item in array.flat):
+            raise InputError(f"The output {name!r} must hold only numbers or only strings, and no null.")
+        return array.astype(str)
+    return array.astype(np.float32) if array.dtype.kind == "V" else array  # JAX's and TensorFlow's bfloat16
+
+
+def _join(name: str, parts: Sequence[np.ndarray]) -> np.ndarray:
+    shapes = sorted({part.shape[1:] for part in parts})
+    if len(shapes) == 1:
+        return np.concatenate(parts)
+    if len(set(map(len, shapes))) > 1:
+        raise InputError(f"The rows of the output {name!r} have the shapes {shapes[0]} and {shapes[-1]}.")
+    widest = np.max(shapes, axis=0)
+    return np.concatenate(
+        [
+            np.pad(
+                part,
+                [(0, 0), *((0, gap) for gap in widest - part.shape[1:])],
+                constant_values=-np.inf if part.dtype.kind == "f" else 0,
+            )
+            for part in parts
+        ]
+    )
+
+
+def _read(path: str) -> dict[str, Any]:
+    if not path.lower().endswith((".npz", ".jsonl")):
+        raise InputError("outputs are read from an .npz or a .jsonl file", path)
+    if not files.exists(path):
+        raise InputError("there is no such file", path)
+    data = files.read(path)
+    if path.lower().endswith(".npz"):
+        try:
+            return dict(np.lib.npyio.NpzFile(io.BytesIO(data)))
+        except (ValueError, zipfile.BadZipFile) as error:
+            raise InputError(f"not arrays as numpy.savez writes them ({error})", path) from None
+    rows: list[dict[str, Any]] = []
+    decode = msgspec.json.Decoder(dict[str, Any]).decode
+    for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+        if line.strip():
+            try:
+                rows.append(decode(line))
+            except (msgspec.MsgspecError, UnicodeDecodeError) as error:
+                cause = "an output is NaN" if b"NaN" in line else f"not a JSON object ({error})"
+                raise InputError(cause, path, number) from None
+            if rows[-1].keys() != rows[0].keys():
+                raise InputError(f"has the keys {sorted(rows[-1])}, not {sorted(rows[0])}", path, number)
+    if not rows:
+        raise InputError("the file has no rows", path)
+    return {name: [row[name] for row in rows] for name in rows[0]}
