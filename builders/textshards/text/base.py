@@ -1,13 +1,22 @@
 """The interface that all tokenizers share."""
 
 import abc
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
-import pyarrow as pa
 
-Texts = pa.Array | pa.ChunkedArray | Sequence[str]
+from textshards.errors import OptionError
+from textshards.text.strings import Strings, Texts, spaced_words
+
+__all__ = ["Files", "Read", "Settings", "Template", "Texts", "Tokenizer", "Tokens"]
+
+# A tokenizer as it is stored beside the records, by flat file name.
+Files = dict[str, bytes]
+Read = Callable[[str], bytes]
+
+SETTINGS_FILE = "tokenizer_settings.json"
 
 
 class Tokens(NamedTuple):
@@ -30,15 +39,55 @@ class Template(NamedTuple):
     second_type: int = 0  # the token type from B on; everything before it has type 0
 
 
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    """All that is known of a tokenizer without loading its vocabulary."""
+
+    kind: str
+    main: str = SETTINGS_FILE  # the name of the tokenizer's own file
+    vocab_size: int
+    pad_id: int = 0
+    max_length: int | None = None
+    single: Template = Template()
+    pair: Template | None = None
+    appended: tuple[str, ...] = ()  # the last ids, which the tokenizer's own file does not have
+    options: dict[str, Any] = {}  # particular to the kind
+
+    def store(self, content: bytes | None = None) -> Files:
+        """These settings and the content of the main file."""
+        files = {SETTINGS_FILE: msgspec.json.encode(self, order="deterministic")}
+        return files if content is None else {**files, self.main: content}
+
+    @staticmethod
+    def load(read: Read) -> "Settings":
+        return msgspec.json.decode(read(SETTINGS_FILE), type=Settings)
+
+    def appending(self, *tokens: str, **changes: Any) -> "Settings":
+        size = self.vocab_size + len(tokens)
+        return msgspec.structs.replace(self, vocab_size=size, appended=self.appended + tokens, **changes)
+
+
 class Tokenizer(abc.ABC):
-    """Text to ids, exactly as the tokenizer's own library gives them. Control tokens in text stay text."""
+    """Text to ids, exactly as the tokenizer's own library gives them. Control tokens in text stay text.
+
+    The vocabulary is read on first use. One object serves one thread at a time.
+    """
 
     kind: str  # "huggingface", "sentencepiece", "subwords", "bytes" or "words"
     vocab_size: int  # one more than the largest id
-    pad_id: int = 0
-    max_length: int | None = None  # the model's maximum, where it is known
-    single: Template = Template()
-    pair: Template | None = None
+    pad_id: int
+    max_length: int | None  # the model's maximum, where it is known
+    single: Template
+    pair: Template | None
+
+    def __init__(self, settings: Settings, read: Read) -> None:
+        self.settings, self._read = settings, read
+        self.kind, self.vocab_size, self.pad_id = settings.kind, settings.vocab_size, settings.pad_id
+        self.max_length, self.single, self.pair = settings.max_length, settings.single, settings.pair
+        self._own_size = settings.vocab_size - len(settings.appended)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Caches stay behind, and `read` need not be picklable.
+        return type(self), (self.settings, {self.settings.main: self._content()}.__getitem__)
 
     @property
     def dtype(self) -> np.dtype:
@@ -50,18 +99,60 @@ class Tokenizer(abc.ABC):
     def encode_batch(self, texts: Texts, *, offsets: bool = False) -> Tokens:
         """Tokenizes on the calling thread alone. This is the fast path of every build."""
 
+    def encode_words(self, texts: Texts) -> tuple[Tokens, np.ndarray, np.ndarray]:
+        """Tokens, and where in them each word of `str.split` starts: `(tokens, starts, word_bounds)`.
+
+        Text i has the words `word_bounds[i]:word_bounds[i + 1]`. Word w has the ids from `starts[w]` (int64,
+        a position in `tokens.ids`) up to the start of its text's next word, or else to the end of its text.
+
+        The ids of a run of words equal those of `" ".join(words)` for WordPiece and "words", unless words are
+        parted by a control character that BERT deletes (VT, FF, U+001C to U+001F, U+0085), and likewise for
+        T5 and XLM-R. Byte-level BPE, "subwords" and "bytes" encode whitespace, so there a run keeps the ids
+        it has in the whole text, with the space before its first word (after its last, for "subwords").
+        """
+        strings = Strings.of(texts)
+        tokens = self.encode_batch(strings, offsets=True)
+        assert tokens.begins is not None
+        gaps, word_bounds = spaced_words(strings)
+        text_starts = strings.characters_before(strings.bounds[:-1])
+        begins = np.repeat(text_starts, np.diff(tokens.bounds)) + tokens.begins
+        starts = np.searchsorted(begins, strings.characters_before(gaps))
+        has_words = np.diff(word_bounds) > 0
+        starts[word_bounds[:-1][has_words]] = tokens.bounds[:-1][has_words]
+        return Tokens(tokens.ids, tokens.bounds), starts, word_bounds
+
     def encode(self, text: str) -> list[int]:
         """The ids of one text, with its special tokens."""
         return [*self.single.before, *self.encode_batch([text]).ids.tolist(), *self.single.after]
 
-    @abc.abstractmethod
     def decode(self, ids: Iterable[int]) -> str:
-        """Text for ids, without padding and special tokens."""
+        """Text for ids, without padding and special tokens. The unknown token stays visible."""
+        checked = map(self._checked, ids)
+        return self._decode([i for i in checked if i != self.pad_id and i < self._own_size])
 
-    @abc.abstractmethod
     def token(self, token_id: int) -> str:
         """How one id is spelt in the vocabulary, special ones included."""
+        beyond = self._checked(token_id) - self._own_size
+        return self.settings.appended[beyond] if beyond >= 0 else self._token(int(token_id))
 
     def with_pair_template(self) -> "Tokenizer":
         """This tokenizer or, if it has no pair template, one with [CLS] and [SEP] appended as two more ids."""
-        raise NotImplementedError
+        if self.pair is not None:
+            return self
+        cls, sep = (self.vocab_size,), (self.vocab_size + 1,)
+        single, pair = Template(cls, (), sep), Template(cls, sep, sep, second_type=1)
+        return type(self)(self.settings.appending("[CLS]", "[SEP]", single=single, pair=pair), self._read)
+
+    @abc.abstractmethod
+    def _decode(self, ids: list[int]) -> str: ...
+
+    @abc.abstractmethod
+    def _token(self, token_id: int) -> str: ...
+
+    def _content(self) -> bytes:
+        return self._read(self.settings.main)
+
+    def _checked(self, token_id: int) -> int:
+        if not 0 <= token_id < self.vocab_size:
+            raise OptionError(f"token ids run from 0 to {self.vocab_size - 1}, got {token_id}")
+        return int(token_id)

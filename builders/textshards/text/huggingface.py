@@ -1,0 +1,121 @@
+"""Tokenizers that the `tokenizers` library runs: a `tokenizer.json`, or a BERT `vocab.txt`."""
+
+import functools
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from textshards.errors import InputError
+from textshards.text.base import Tokens
+from textshards.text.huggingface_files import VOCAB_FILE, bert_definition
+from textshards.text.huggingface_rules import exact_rule
+from textshards.text.pieces import PieceTokenizer, tokens_of
+from textshards.text.strings import Rule
+
+# Put before a control token's spelling, so that no text matches it. Models see no text with a plain space
+# next to U+2581: pre-tokenizers split at spaces or replace them.
+_HIDDEN = "\U0010ffff \u2581\0"
+# The library slows down on long inputs, whose many small allocations outgrow the processor's cache.
+_PIECES_PER_CALL = 512
+
+
+class HuggingFaceTokenizer(PieceTokenizer):
+    @functools.cached_property
+    def _loaded(self) -> tuple[Any, dict[str, Any]]:
+        """The library's tokenizer, and its definition without the bulky model."""
+        import tokenizers
+
+        if self.settings.main == VOCAB_FILE:
+            definition = bert_definition(self._content(), **self.settings.options)
+        else:
+            definition = msgspec.json.decode(self._content())
+        _hide_control_tokens(definition)
+        definition.update(truncation=None, padding=None)
+        model = definition["model"]
+        if model.get("dropout"):
+            model["dropout"] = None
+        try:
+            library = tokenizers.Tokenizer.from_buffer(msgspec.json.encode(definition))
+        except Exception as error:  # the library raises nothing narrower
+            raise InputError(f"the tokenizers library cannot load it: {error}", self.settings.main) from None
+        library.encode_special_tokens = True
+        definition["model"] = {key: model[key] for key in model.keys() - {"vocab", "merges"}}
+        return library, definition
+
+    @functools.cached_property
+    def _word_pieces(self) -> np.ndarray | None:
+        """For WordPiece, bool [vocab_size]: the ids that continue a word."""
+        library, definition = self._loaded
+        if type(library.model).__name__ != "WordPiece":
+            return None
+        prefix = definition["model"]["continuing_subword_prefix"]
+        flags = np.zeros(self.vocab_size, bool)
+        flags[[i for token, i in library.get_vocab(False).items() if token.startswith(prefix)]] = True
+        return flags
+
+    def _rule(self) -> Rule | None:
+        library, definition = self._loaded
+        normalize = library.normalizer.normalize_str if library.normalizer else str
+        return exact_rule(definition, normalize)
+
+    def _tokenize(self, texts: list[str], offsets: bool) -> Tokens:
+        library, _ = self._loaded
+        if self._cuts is None:
+            encodings = [library.encode(text, add_special_tokens=False) for text in texts]
+            lengths = np.array(list(map(len, encodings)), np.int64)
+        else:
+            # The library takes each word of a pre-tokenized input as a text of its own.
+            groups = [texts[n : n + _PIECES_PER_CALL] for n in range(0, len(texts), _PIECES_PER_CALL)]
+            encodings = [
+                library.encode(group, is_pretokenized=True, add_special_tokens=False) for group in groups
+            ]
+            counts = [
+                np.bincount(np.array(encoding.word_ids, np.int64), minlength=len(group))
+                for group, encoding in zip(groups, encodings, strict=True)
+            ]
+            lengths = np.concatenate([np.zeros(0, np.int64), *counts])
+        ids = list(chain.from_iterable(encoding.ids for encoding in encodings))
+        if not offsets:
+            return tokens_of(ids, lengths, None)
+        spans = list(chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings)))
+        tokens = tokens_of(ids, lengths, spans)
+        return (
+            tokens if self._word_pieces is None else tokens._replace(continues=self._word_pieces[tokens.ids])
+        )
+
+    def _decode(self, ids: list[int]) -> str:
+        library, definition = self._loaded
+        model = definition["model"]
+        unknown = model.get("unk_id", library.token_to_id(model.get("unk_token") or _HIDDEN))
+        special = {token["id"] for token in definition["added_tokens"] if token["special"]} - {unknown}
+        tokens = [self._token(i) for i in ids if i not in special]
+        return str(library.decoder.decode(tokens)) if library.decoder else " ".join(tokens)
+
+    def _token(self, token_id: int) -> str:
+        return str(self._loaded[0].id_to_token(token_id) or "").removeprefix(_HIDDEN)
+
+
+def _hide_control_tokens(definition: dict[str, Any]) -> None:
+    """Respells the special tokens, which a model (Unigram, above all) would otherwise find in text."""
+    special = [token for token in definition.setdefault("added_tokens", []) if token["special"]]
+    hidden = {token["content"]: _HIDDEN + token["content"] for token in special if len(token["content"]) > 1}
+    for token in special:
+        token.update(content=hidden.get(token["content"], token["content"]), normalized=False)
+    model = definition["model"]
+    vocab = model["vocab"]
+    if isinstance(vocab, list):
+        for entry in vocab:
+            if entry[0] in hidden:
+                entry[0] = hidden[entry[0]]
+        return
+    vocab.update({hidden[content]: vocab.pop(content) for content in hidden.keys() & vocab.keys()})
+    if model.get("unk_token") in hidden:
+        model["unk_token"] = hidden[model["unk_token"]]
+    if "merges" in model:
+        skip = len(model.get("continuing_subword_prefix") or "")
+        pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
+        model["merges"] = [
+            (a, b) for a, b in pairs if a not in hidden and b not in hidden and a + b[skip:] not in hidden
+        ]

@@ -1,0 +1,112 @@
+"""Where a `tokenizer.json` lets text be cut without changing an id or an offset.
+
+Only the steps listed here are known to act on each side of a cut alone. Any other step means no cuts.
+"""
+
+import string
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+from textshards.text.strings import Rule, Test
+
+Step = dict[str, Any]
+
+# These map each character, or a character with its marks, whatever stands beyond the next space.
+_LOCAL_NORMALIZERS = {
+    "BertNormalizer",
+    "Lowercase",
+    "StripAccents",
+    "NFC",
+    "NFD",
+    "NFKC",
+    "NFKD",
+    "Precompiled",
+}
+_SPLIT_AT_SPACES = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
+
+_PUNCTUATION = frozenset(string.punctuation)
+_ALPHANUMERIC = frozenset(string.ascii_letters + string.digits)
+_SPACES = frozenset(" \t\n\r")
+
+
+def steps(step: Step | None) -> list[Step]:
+    """A normalizer, pre-tokenizer or post-processor as a flat list."""
+    if not step:
+        return []
+    if step.get("type") != "Sequence":
+        return [step]
+    (inner,) = (value for value in step.values() if isinstance(value, list))
+    return [leaf for each in inner for leaf in steps(each)]
+
+
+def exact_rule(definition: dict[str, Any], normalize: Callable[[str], str]) -> Rule | None:
+    normalizers, splitters = steps(definition.get("normalizer")), steps(definition.get("pre_tokenizer"))
+    added = [token for token in definition["added_tokens"] if not token["special"]]
+    if not (
+        all(map(_is_local, normalizers))
+        and _splits_before_spaces(splitters)
+        and not any(_reaches_over_spaces(token, normalize) for token in added)
+        # This keeps the space in the offsets of a text's first token, and would in every piece's.
+        and not any(
+            s.get("trim_offsets") and s.get("add_prefix_space")
+            for s in steps(definition.get("post_processor"))
+        )
+    ):
+        return None
+    names = [step["type"] for step in normalizers + splitters]
+
+    def solid(char: str) -> bool:
+        """Whether a word that ends in `char` still ends in no kind of space once it is normalized."""
+        last = normalize(char).rstrip(" " if names[0] == "BertNormalizer" else "")[-1:]
+        # Precompiled maps a character with its marks as one, perhaps to a space that would join the next.
+        may_vanish = {"Replace", "Strip"} & set(names) and unicodedata.category(char)[0] == "M"
+        return char.isprintable() and last.isprintable() and last not in " \u2581" and not may_vanish
+
+    pairs: list[tuple[Test, Test]] = [(solid, " ".__eq__)]
+    if added:
+        return Rule(*pairs)
+    if names in (["BertNormalizer", "BertPreTokenizer"], ["BertPreTokenizer"]):
+        chinese = bool(normalizers) and normalizers[0]["handle_chinese_chars"]
+
+        def alone(char: str) -> bool:
+            return char in _PUNCTUATION or (chinese and "\u4e00" <= char <= "\u9fff")
+
+        pairs = [(solid, lambda char: char in _SPACES or alone(char)), (alone, str.isalnum)]
+    elif names == ["ByteLevel"] and not splitters[0]["add_prefix_space"]:
+        pairs = [
+            (solid, _SPACES.__contains__),
+            (_ALPHANUMERIC.__contains__, _PUNCTUATION.__contains__),
+            ((_PUNCTUATION - {"'"}).__contains__, _ALPHANUMERIC.__contains__),  # "'s" is one word
+        ]
+    return Rule(*pairs)
+
+
+def _is_local(normalizer: Step) -> bool:
+    if normalizer.get("type") == "Replace":
+        return normalizer["pattern"] == {"Regex": " {2,}"} and normalizer["content"] in (" ", "\u2581")
+    if normalizer.get("type") == "Strip":
+        return not normalizer["strip_left"]
+    return normalizer.get("type") in _LOCAL_NORMALIZERS
+
+
+def _splits_before_spaces(splitters: list[Step]) -> bool:
+    """Whether the pre-tokenizer always splits between a word and a space after it, and each side on its own."""
+    if len(splitters) > 1 and splitters[0]["type"] == "Digits":
+        splitters = splitters[1:]
+    if not splitters:
+        return False
+    first, *rest = splitters
+    # Later steps see one word at a time, and only this scheme asks whether it is the text's first.
+    if any(step.get("prepend_scheme") == "first" for step in rest):
+        return False
+    if first["type"] == "ByteLevel":
+        return bool(first.get("use_regex", True))
+    if first["type"] == "Metaspace":
+        return bool(first.get("split", True))
+    return first["type"] in _SPLIT_AT_SPACES
+
+
+def _reaches_over_spaces(token: dict[str, Any], normalize: Callable[[str], str]) -> bool:
+    spellings = token["content"] + (normalize(token["content"]) if token["normalized"] else "")
+    return bool(token["lstrip"] or token["rstrip"] or " " in spellings)

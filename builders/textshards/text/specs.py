@@ -1,0 +1,133 @@
+"""From what a user passes as `tokenizer` to stored files, and from stored files to a tokenizer."""
+
+import functools
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from textshards.errors import DataError, InputError, OptionError
+from textshards.formats.base import Source
+from textshards.text import hub, huggingface_files, sentence_piece, subwords, utf8, words
+from textshards.text.base import Files, Read, Settings, Tokenizer
+from textshards.text.huggingface import HuggingFaceTokenizer
+from textshards.text.huggingface_files import JSON_FILE, VOCAB_FILE, Beside
+from textshards.text.learners import Learner, SubwordsLearner, VectorsLearner, WordsLearner
+
+_KINDS: dict[str, type[Tokenizer]] = {
+    "bytes": utf8.BytesTokenizer,
+    "huggingface": HuggingFaceTokenizer,
+    "sentencepiece": sentence_piece.SentencePieceTokenizer,
+    "subwords": subwords.SubwordsTokenizer,
+    "words": words.WordsTokenizer,
+}
+_SMALLEST = {"words": len(words.RESERVED) + 1, "subwords": subwords.FIXED_IDS + 1}
+_SUFFIXES = (".json", ".txt", ".model", ".spm", ".subwords")
+_MODEL_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+_CHOICES = (
+    '"bytes", "words", "subwords", a Hugging Face model name or folder, or the path of a tokenizer.json, '
+    "a BERT vocab.txt, a SentencePiece .model or a TFDS .subwords file"
+)
+
+
+def resolve(spec: str, *, vocab_size: int | None = None, vectors: Source | None = None) -> Files | Learner:
+    """The files of a ready tokenizer, or the learner that will make them. Uses the network for a new model only."""
+    spec = os.fspath(spec)
+    word = spec.strip().lower()
+    if vectors is not None and word != "words":
+        raise OptionError(f'vectors go with the tokenizer "words" only, got {spec!r}')
+    if vocab_size is not None:
+        if word not in _SMALLEST:
+            raise OptionError(
+                f'vocab_size goes with the tokenizers "words" and "subwords" only, got {spec!r}'
+            )
+        if not isinstance(vocab_size, int) or vocab_size < _SMALLEST[word]:
+            raise OptionError(
+                f'vocab_size must be a whole number from {_SMALLEST[word]} for "{word}", got {vocab_size!r}'
+            )
+    if word == "bytes":
+        return utf8.SETTINGS.store()
+    if word == "words":
+        return WordsLearner(vocab_size) if vectors is None else VectorsLearner(vectors, vocab_size)
+    if word == "subwords":
+        return SubwordsLearner() if vocab_size is None else SubwordsLearner(vocab_size)
+    if not word:
+        raise OptionError(f"tokenizer must be {_CHOICES}, got {spec!r}")
+    try:
+        return _from_place(spec)
+    except UnicodeDecodeError as error:
+        raise InputError("not UTF-8 text", spec, error.object.count(b"\n", 0, error.start) + 1) from None
+    except OSError as error:
+        raise InputError(f"cannot be read: {error}", spec) from None
+
+
+def pin(files: Files) -> str:
+    """The SHA-256 of the tokenizer's own main file."""
+    return hashlib.sha256(files[Settings.load(files.__getitem__).main]).hexdigest()
+
+
+def open_tokenizer(read: Read) -> Tokenizer:
+    """The tokenizer of stored files. Reads only the small settings file until text or ids are passed."""
+    settings = Settings.load(read)
+    return _KINDS[settings.kind](settings, read)
+
+
+def read_embeddings(read: Read) -> np.ndarray:
+    """float32 [vocab_size, dimensions], rows 0 and 1 zero. A read-only view of the bytes that `read` gives."""
+    settings = Settings.load(read)
+    if "dimensions" not in settings.options:
+        raise OptionError(
+            'this dataset has no word vectors: build it with tokenizer="words" and vectors=FILE'
+        )
+    content, width = read(words.MATRIX_FILE), settings.options["dimensions"]
+    if len(content) != 4 * settings.vocab_size * width:
+        raise DataError(
+            f"{words.MATRIX_FILE} is damaged: it does not hold {settings.vocab_size} x {width} numbers"
+        )
+    return np.frombuffer(content, "<f4").reshape(-1, width)
+
+
+def _from_place(spec: str) -> Files:
+    path: Any
+    if "://" in spec:
+        from etils import epath
+
+        path = epath.Path(spec)
+    else:
+        path = Path(spec).expanduser()
+    if path.is_dir():
+        return _from_model(spec, functools.partial(_read_if_there, path))
+    suffix = path.suffix.lower()
+    if not path.exists():
+        if suffix in _SUFFIXES or not _MODEL_NAME.fullmatch(spec):
+            raise InputError(f"no such file or folder. A tokenizer is {_CHOICES}", spec)
+        return _from_model(spec, functools.partial(hub.fetch, spec))
+    beside = functools.partial(_read_if_there, path.parent)
+    if suffix == ".json":
+        return huggingface_files.from_json(path.read_bytes(), spec, beside)
+    if suffix == ".txt":
+        return huggingface_files.from_vocab(path.read_bytes(), spec, beside)
+    if suffix in (".model", ".spm"):
+        return sentence_piece.from_file(path.read_bytes(), spec)
+    if suffix == ".subwords":
+        return subwords.from_file(path.read_bytes(), spec)
+    raise InputError(f"a tokenizer file's name ends in one of {', '.join(_SUFFIXES)}", spec)
+
+
+def _from_model(name: str, beside: Beside) -> Files:
+    if content := beside(JSON_FILE):
+        return huggingface_files.from_json(content, name, beside)
+    if content := beside(VOCAB_FILE):
+        return huggingface_files.from_vocab(content, name, beside)
+    cause = (
+        f"has neither a {JSON_FILE} nor a {VOCAB_FILE}. Pass the path of its SentencePiece .model, or write a "
+        f"{JSON_FILE} with transformers: AutoTokenizer.from_pretrained(...).save_pretrained(folder)"
+    )
+    raise InputError(cause, name)
+
+
+def _read_if_there(folder: Any, file: str) -> bytes | None:
+    return (folder / file).read_bytes() if (folder / file).exists() else None

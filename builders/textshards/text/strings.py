@@ -1,0 +1,186 @@
+"""Many strings as one UTF-8 buffer, and rules that cut them between characters without a Python loop.
+
+Arrow arrays are made from buffers and read as buffers here, because `pa.array` and `to_numpy` import pandas.
+"""
+
+import functools
+import unicodedata
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+Test = Callable[[str], bool]  # of one character
+
+
+def bounds_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
+    """int64 [n + 1]: zero, then the running total."""
+    bounds = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=bounds[1:])
+    return bounds
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Every `starts[i] + arange(lengths[i])`, end to end. `bounds` is `bounds_of(lengths)`."""
+    positions = np.repeat(starts - bounds[:-1], lengths)
+    positions += np.arange(len(positions))
+    return positions
+
+
+def to_arrow(numbers: np.ndarray) -> pa.Array:
+    buffer = pa.py_buffer(np.ascontiguousarray(numbers))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])
+
+
+def from_arrow(numbers: pa.Array, dtype: type) -> np.ndarray:
+    return np.frombuffer(numbers.buffers()[1] or b"", dtype, numbers.offset + len(numbers))[numbers.offset :]
+
+
+class Strings:
+    """String i is `data[bounds[i]:bounds[i + 1]]`, and together they cover `data`."""
+
+    def __init__(self, data: np.ndarray, bounds: np.ndarray) -> None:
+        self.data = data  # uint8
+        self.bounds = bounds  # int64 [n + 1]
+
+    @staticmethod
+    def of(texts: "Texts") -> "Strings":
+        """Shares the memory of an Arrow array. A null is an empty string."""
+        if isinstance(texts, Strings):
+            return texts
+        if isinstance(texts, str):
+            raise TypeError("expected a sequence of texts, got one string")
+        if not isinstance(texts, pa.Array | pa.ChunkedArray):
+            encoded = [text.encode() for text in texts]
+            return Strings(np.frombuffer(b"".join(encoded), np.uint8), bounds_of(list(map(len, encoded))))
+        if not len(texts):
+            return Strings.of([])
+        array = texts if texts.type == pa.large_string() else texts.cast(pa.large_string())
+        if isinstance(array, pa.ChunkedArray):
+            array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+        if array.null_count:
+            array = array.fill_null(Strings.of([""]).arrow()[0])
+        _, offsets, data = array.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+        return Strings(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0])
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def arrow(self) -> pa.Array:
+        return pa.LargeStringArray.from_buffers(len(self), pa.py_buffer(self.bounds), pa.py_buffer(self.data))
+
+    def take(self, indices: np.ndarray) -> "Strings":
+        return Strings.of(self.arrow().take(to_arrow(indices)))
+
+    def distinct(self) -> tuple[pa.Array, np.ndarray]:
+        """The distinct strings in order of first occurrence, and int32 [n]: which of them each string is."""
+        encoded = self.arrow().dictionary_encode()
+        return encoded.dictionary, from_arrow(encoded.indices, np.int32)
+
+    def blocks(self, size: int) -> list["Strings"]:
+        """The same strings in one or more runs of about `size` bytes."""
+        inner = np.searchsorted(self.bounds, np.arange(size, len(self.data), size))
+        edges = [0, *sorted(set(inner.tolist()) - {len(self)}), len(self)]
+        runs = [self.bounds[first : last + 1] for first, last in pairwise(edges)]
+        return [Strings(self.data[bounds[0] : bounds[-1]], bounds - bounds[0]) for bounds in runs]
+
+    @functools.cached_property
+    def wide(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The first byte's position, the last byte's and the code point of each character beyond ASCII."""
+        high = np.flatnonzero(self.data >= 0x80)
+        values = self.data[high]
+        leads = np.flatnonzero(values >= 0xC0)
+        lasts = np.append(leads, len(high))[1:] - 1
+        return high[leads], high[lasts], code_points(values.tobytes().decode())
+
+    def characters_before(self, positions: np.ndarray) -> np.ndarray:
+        """How many characters precede each of the ascending byte positions, which lie between characters."""
+        firsts, lasts, _ = self.wide
+        if not len(firsts):
+            return positions
+        runs = np.diff(np.searchsorted(positions, firsts, side="right"), prepend=0, append=len(positions))
+        return positions - np.repeat(bounds_of(lasts - firsts), runs)
+
+
+Texts = pa.Array | pa.ChunkedArray | Sequence[str] | Strings
+
+
+def code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+
+
+class CharacterTable:
+    """A function from a character to a byte, asked once for each character that occurs."""
+
+    def __init__(self, function: Callable[[str], int]) -> None:
+        self._function = function
+        self._values = np.zeros(0x110000, np.uint8)
+        self._known = np.zeros(0x110000, bool)
+
+    def __getitem__(self, points: np.ndarray) -> np.ndarray:
+        new = list(set(points[~self._known.take(points)].tolist()))
+        self._values[new] = [self._function(chr(point)) for point in new]
+        self._known[new] = True
+        return self._values.take(points)
+
+
+class Rule:
+    """Cuts between two characters if, for one of up to four pairs of tests, both pass theirs."""
+
+    def __init__(self, *pairs: tuple[Test, Test]) -> None:
+        def bits(char: str) -> int:
+            return sum(left(char) << n | right(char) << n + 4 for n, (left, right) in enumerate(pairs))
+
+        self._bits = CharacterTable(bits)
+        self._ascii = self._bits[np.arange(128)].tobytes() + bytes(128)
+
+    def cut(self, strings: Strings) -> tuple[Strings, np.ndarray]:
+        """The pieces, none empty, and int64 [n + 1]: string i is the pieces `bounds[i]:bounds[i + 1]`."""
+        bits = np.frombuffer(bytearray(strings.data.data).translate(self._ascii), np.uint8)
+        firsts, lasts, points = strings.wide
+        if len(points):
+            wide = self._bits[points]
+            bits[firsts], bits[lasts] = wide & 0xF0, wide & 0x0F
+        cuts = np.empty(len(bits) + 1, bool)
+        # Multiplying moves the left character's four bits under the right one's, faster than a shift.
+        np.not_equal(bits[:-1] * np.uint8(16) & bits[1:], 0, out=cuts[1:-1])
+        cuts[strings.bounds] = True
+        positions = np.flatnonzero(cuts)
+        return Strings(strings.data, positions), np.searchsorted(positions, strings.bounds)
+
+
+def anything(char: str) -> bool:
+    return True
+
+
+def not_space(char: str) -> bool:
+    return not char.isspace()
+
+
+def in_word(char: str) -> bool:
+    """Letters, digits, the marks that sit on them, and the joiners that Persian and Indic words hold."""
+    return unicodedata.category(char)[0] in "LNM" or char in "\u200c\u200d"
+
+
+_SPACE = CharacterTable(str.isspace)
+_AFTER_WORD = Rule((not_space, str.isspace))
+
+
+def ends_in_space(pieces: Strings) -> np.ndarray:
+    """bool [n], for strings that are not empty."""
+    ends = pieces.bounds[1:] - 1
+    points = pieces.data.take(ends).astype(np.uint32)
+    wide = np.flatnonzero(points >= 0x80)
+    if len(wide):
+        _, lasts, wide_points = pieces.wide
+        points[wide] = wide_points[np.searchsorted(lasts, ends[wide])]
+    return _SPACE[points].view(bool)
+
+
+def spaced_words(strings: Strings) -> tuple[np.ndarray, np.ndarray]:
+    """The byte at which the whitespace before each word of `str.split` starts, and the words' bounds."""
+    pieces, bounds = _AFTER_WORD.cut(strings)
+    words = np.flatnonzero(~ends_in_space(pieces))
+    return pieces.bounds[words], np.searchsorted(words, bounds)

@@ -1,0 +1,175 @@
+"""GloVe, word2vec and fastText text files: a word and its numbers on each line, perhaps under a header."""
+
+import codecs
+import io
+import itertools
+import re
+from collections.abc import Iterator
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from textshards.errors import InputError
+from textshards.formats.base import Source
+from textshards.formats.sources import members
+from textshards.tally import Tally
+from textshards.text import words
+from textshards.text.base import Files
+from textshards.text.strings import from_arrow
+
+BLOCK_BYTES = 4 << 20
+MAX_LINE_BYTES = 1 << 20
+
+_NUMBER = re.compile(rb"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_FRACTION = re.compile(rb"[-+]?\d*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
+
+Line = tuple[int, bytes]  # its number, and its content without trailing whitespace
+
+
+def read_vectors(source: Source, vocab_size: int | None, tally: Tally) -> Files:
+    """The vocabulary and matrix of the first `vocab_size - 2` distinct words. Reads no further than that."""
+    found = members(source)
+    member = next(found)
+    with member.open() as stream:
+        table = _Table(member.name, tally)
+        table.fill(
+            _lines(stream, member.name), None if vocab_size is None else vocab_size - len(words.RESERVED)
+        )
+    if other := next(found, None):
+        raise InputError(
+            f"holds several files, such as {member.path} and {other.path}: name one",
+            source.name or source.path,
+        )
+    # `getvalue` hands over the buffer without a copy.
+    return {
+        **words.store(list(table.words), dimensions=table.width),
+        words.MATRIX_FILE: table.matrix.getvalue(),
+    }
+
+
+def _lines(stream: IO[bytes], name: str) -> Iterator[Line]:
+    for number in itertools.count(1):
+        line = stream.readline(MAX_LINE_BYTES)
+        if not line:
+            return
+        if len(line) == MAX_LINE_BYTES:
+            raise InputError(
+                f"a line has at most {MAX_LINE_BYTES:,} bytes in a text file of vectors", name, number
+            )
+        if line := line.removeprefix(codecs.BOM_UTF8 if number == 1 else b"").rstrip():
+            yield number, line.replace(b"\t", b" ")
+
+
+class _Table:
+    def __init__(self, name: str, tally: Tally) -> None:
+        self.name, self.tally = name, tally
+        self.words: dict[str, None] = {}
+        self.matrix = io.BytesIO()
+        self.width = 0
+
+    def fill(self, lines: Iterator[Line], limit: int | None) -> None:
+        head = list(itertools.islice(lines, 2))
+        declared = self._read_header(head)
+        self.matrix.write(bytes(4 * self.width * len(words.RESERVED)))
+        lines = itertools.chain(head[declared is not None :], lines)
+        step, seen = max(1, BLOCK_BYTES // (10 * self.width)), 0
+        while limit is None or len(self.words) < limit:
+            block = list(
+                itertools.islice(lines, step if limit is None else min(step, limit - len(self.words)))
+            )
+            if not block:
+                if declared is not None and seen < declared:
+                    cause = f"the header announces {declared:,} vectors but the file ends after {seen:,}"
+                    raise InputError(cause, self.name, head[0][0])
+                break
+            seen += len(block)
+            self._add(block)
+        if not self.words:
+            raise InputError("holds no word vectors", self.name)
+
+    def _read_header(self, head: list[Line]) -> int | None:
+        """Sets the width. Returns the number of vectors if a header gives it."""
+        if not head:
+            raise InputError("holds no word vectors", self.name)
+        fields = head[0][1].split()
+        if len(fields) == 2 and all(map(bytes.isdigit, fields)) and int(fields[1]):
+            self.width = int(fields[1])
+            if self.width < MAX_LINE_BYTES // 2:
+                return int(fields[0])
+        self.width = len(list(itertools.takewhile(_NUMBER.fullmatch, reversed(fields[1:]))))
+        if not self.width:
+            cause = "expected a word and its numbers, parted by spaces, as in a GloVe, word2vec or fastText text file"
+            raise InputError(cause, self.name, head[0][0])
+        return None
+
+    def _add(self, block: list[Line]) -> None:
+        try:
+            names, rows = self._parse_plain(block)
+        except ValueError:
+            if len(block) > 1:
+                # Halving isolates the rare odd line, such as a word with spaces, and leaves the rest fast.
+                self._add(block[: len(block) // 2])
+                self._add(block[len(block) // 2 :])
+                return
+            try:
+                names, rows = self._parse_odd(block[0][1])
+            except ValueError as error:
+                self.tally.reject("malformed word vector", InputError(str(error), self.name, block[0][0]))
+                return
+        fresh = []
+        for n, word in enumerate(names):
+            if word in self.words:
+                self.tally.add("noted", "repeated words in the vector file keep their first vector", [word])
+            else:
+                self.words[word] = None
+                fresh.append(n)
+        self.matrix.write(rows[fresh].tobytes())
+
+    def _parse_plain(self, block: list[Line]) -> tuple[list[str], np.ndarray]:
+        """Lines of one word and `width` numbers, with single spaces."""
+        if any(line.count(b" ") != self.width for _, line in block):
+            raise ValueError
+        parts = [line.partition(b" ") for _, line in block]
+        rows = _numbers(b" ".join([part[2] for part in parts])).reshape(len(block), self.width)
+        return [part[0].decode() for part in parts], rows
+
+    def _parse_odd(self, line: bytes) -> tuple[list[str], np.ndarray]:
+        word, *fields = line.rsplit(None, self.width)
+        if b"\0" in line or any(not field.isascii() and b"\xff" in field for field in fields):
+            raise ValueError("this is not UTF-8 text; save binary vectors in the text format")
+        if len(fields) < self.width:
+            raise ValueError(f"expected a word and {self.width} numbers, got {len(fields)}")
+        if b" " in word.strip() and _FRACTION.fullmatch(word.split()[-1]):
+            raise ValueError(f"expected a word and {self.width} numbers, got more")
+        try:
+            return [word.strip().decode()], _numbers(b" ".join(fields)).reshape(1, self.width)
+        except UnicodeDecodeError:
+            raise ValueError("the word is not UTF-8 text") from None
+        except ValueError:
+            bad = next((field for field in fields if not _finite(field)), fields[0]).decode(errors="replace")
+            raise ValueError(
+                f"expected {self.width} finite numbers after the word, got {bad[:30]!r}"
+            ) from None
+
+
+def _finite(field: bytes) -> bool:
+    try:
+        return len(_numbers(field)) == 1
+    except ValueError:
+        return False
+
+
+def _numbers(text: bytes) -> np.ndarray:
+    """float32, from numbers parted by single spaces. Raises ValueError on anything else."""
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(text.replace(b" ", b"\n")),
+        pyarrow.csv.ReadOptions(column_names=["value"], use_threads=False),
+        pyarrow.csv.ParseOptions(quote_char=False),
+        pyarrow.csv.ConvertOptions(column_types={"value": pa.float32()}, null_values=[]),
+    )
+    values = from_arrow(table["value"].combine_chunks(), np.float32)
+    if not np.isfinite(values).all():
+        raise ValueError
+    return values
