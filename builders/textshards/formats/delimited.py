@@ -50,18 +50,20 @@ def cut(member: Member, wanted: Wanted, format: str | None, size: int) -> Iterat
     choices = wanted.choose(header.headers, member.name, header.line)
     first = lines.Piece(data[header.end :], member.name, 1 + data.count(b"\n", 0, header.end))
     pieces = chain([first] if first.data else [], pieces)
+    settled: Iterator[tuple[lines.Piece, bool]]
     if format == "tsv_unquoted":
         settled = ((piece, False) for piece in pieces)
-    elif header.separator == tsv.TAB:
-        settled = tsv.settle(pieces, len(header.headers), header.quoted)  # type: ignore[assignment]
+    elif header.separator == tsv.TAB and format != "csv":
+        settled = tsv.settle(pieces, _width(header.headers, choices), header.quoted)
     else:
         boundary = partial(quoting.whole_rows, separator=header.separator)
         settled = ((piece, True) for piece in lines.regroup(pieces, boundary, "a quote is not closed"))
-    titles = header.titles
+    titles, filled = header.titles, False
     for piece, quoted in settled:
-        if titles or piece.data.strip(b' \t\n"' + header.separator) or piece is not first:
-            yield Piece(piece, choices, header.separator, quoted, header.headers, titles)
-        titles = []
+        yield Piece(piece, choices, header.separator, quoted, header.headers, titles)
+        titles, filled = [], filled or not quoting.is_blank(piece.data)
+    if not filled:
+        raise InputError("it has a header but no rows", member.name)
 
 
 def _read_regular(piece: Piece, positions: list[int]) -> Cells | None:
@@ -71,7 +73,7 @@ def _read_regular(piece: Piece, positions: list[int]) -> Cells | None:
     # Arrow would end a row at a lone CR, and drop a BOM at the start.
     if quotes is None or len(quotes) % 2 or b"\r" in data or data[:1] == b"\xef" or not lines.is_utf8(data):
         return None
-    unnamed = range(_width(piece), len(headers))
+    unnamed = range(_width(headers, piece.choices), len(headers))
     names = [str(at) for at in (*positions, *unnamed)]
     try:
         table = pyarrow.csv.read_csv(
@@ -104,19 +106,21 @@ def _read_regular(piece: Piece, positions: list[int]) -> Cells | None:
 
 
 def _has_blank_or(column: pa.Array, header: str) -> bool:
-    plain = pc.utf8_lower(pc.utf8_trim(column, ' \t\n\r\v\f\xa0\ufeff"'))
-    return pc.any(pc.is_in(plain, columns.strings(["", header.lower()]))).as_py()
+    """Whether a cell may be empty or spell `header`, in any way that `normal` allows."""
+    gap = r'[\s\v\pZ_\-\x{feff}"]*'
+    spelled = "".join(rf"\x{{{ord(char):x}}}{gap}" for char in normal(header))
+    return pc.any(pc.match_substring_regex(column, f"^{gap}({spelled})?$", ignore_case=True)).as_py()
 
 
-def _width(piece: Piece) -> int:
+def _width(headers: list[str], choices: list[Choice]) -> int:
     """The number of columns, without the unnamed ones that spreadsheets leave at the end."""
-    named = [at for at, header in enumerate(piece.headers) if header] or [len(piece.headers) - 1]
-    return max(*named, *(at for choice in piece.choices for at in choice.positions)) + 1
+    named = [at for at, header in enumerate(headers) if header] or [len(headers) - 1]
+    return max(*named, *(at for choice in choices for at in choice.positions)) + 1
 
 
 def _read_rows(piece: Piece, positions: list[int], tally: Tally) -> Cells:
     data, file, following = piece.text
-    width, checked = _width(piece), lines.is_utf8(data)
+    width, checked = _width(piece.headers, piece.choices), lines.is_utf8(data)
     header = [normal(each) for each in piece.headers[:width]]
     probe = positions[0]
     longest_header = 2 * len(piece.headers[probe].encode()) + 8

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from textshards.errors import InputError, OptionError
 
 Header = str | int
-Columns = Mapping[str, Header | Sequence[Header]]
+Columns = Mapping[str, Header | Sequence[Header] | None]  # None leaves an optional field out
 
 
 class Field(NamedTuple):
@@ -81,7 +81,6 @@ class Wanted:
     """Fields, and the user's own choice of columns for some of them."""
 
     def __init__(self, fields: Sequence[Field], columns: Columns | None) -> None:
-        self.fields = tuple(fields)
         self.columns: dict[str, Header | tuple[Header, ...]] = {}
         names = [field.name for field in fields]
         if not isinstance(columns, Mapping | None):
@@ -91,7 +90,9 @@ class Wanted:
         for name, given in (columns or {}).items():
             if name not in names:
                 raise OptionError(f"columns maps fields to headers, and the fields are {names}; got {name!r}")
-            parts = tuple(given) if isinstance(given, list | tuple) else (given,)
+            if given is None and not fields[names.index(name)].required:
+                continue
+            parts: Any = tuple(given) if isinstance(given, list | tuple) else (given,)
             if not parts or not all(
                 isinstance(part, str) or (type(part) is int and part >= 0) for part in parts
             ):
@@ -100,6 +101,18 @@ class Wanted:
                     f"got {given!r}"
                 )
             self.columns[name] = parts if isinstance(given, list | tuple) else parts[0]
+        self.fields = [
+            field for field in fields if field.name in self.columns or field.name not in (columns or {})
+        ]
+        self._names = [
+            {
+                normal(part)
+                for candidate in (*self._candidates(field), *field.headers)
+                for part in _parts(candidate)
+                if isinstance(part, str)
+            }
+            for field in self.fields
+        ]
 
     @property
     def numbers(self) -> list[int]:
@@ -109,14 +122,8 @@ class Wanted:
 
     def score(self, headers: Sequence[str]) -> int:
         """How many fields a row names, if it is taken as the header row."""
-        present = set(map(normal, headers))
-        return sum(
-            any(
-                all(isinstance(part, str) and normal(part) in present for part in _parts(candidate))
-                for candidate in (*self._candidates(field), *field.headers)
-            )
-            for field in self.fields
-        )
+        present = {normal(header) for header in headers if len(header) < 200}
+        return sum(not present.isdisjoint(names) for names in self._names)
 
     def choose(self, headers: Sequence[str], file: str, line: int | None = None) -> list[Choice]:
         """Finds the fields among `headers`, in the order of the fields. Absent optional ones are left out."""
@@ -139,6 +146,14 @@ class Wanted:
                     raise _unclear(
                         f"no column for {field.name!r} (tried {tried})", field, headers, file, line
                     )
+        for field in self.fields:
+            # Labels under an unusual name would otherwise give an unlabelled split without a word.
+            if field.name == "label" and field.name not in chosen:
+                taken = {at for choice in chosen.values() for at in choice.positions}
+                for at, header in enumerate(headers):
+                    if "label" in normal(header) and at not in taken:
+                        cause = f"{header!r} may hold labels (if not, pass columns={{'label': None}})"
+                        raise _unclear(cause, field, headers, file, line)
         if not chosen:
             raise _unclear("no column has a usual name", self.fields[0], headers, file, line)
         return [chosen[field.name] for field in self.fields if field.name in chosen]

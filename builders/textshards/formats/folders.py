@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ FOLDER_FORMATS = ("folders", "unlabelled_folders")
 
 _TEXT = re.compile(r"(?!\.|(?:readme|licen[sc]e)\.txt\Z).*\.txt(?:\.gz)?\Z", re.IGNORECASE | re.DOTALL)
 _TABLE = re.compile(r"\.(?:csv|tsv|jsonl?|ndjson|parquet)(?:\.gz)?\Z", re.IGNORECASE)
+_SPLIT = re.compile("train(ing)?|dev|val(id(ation)?)?|test(ing)?", re.IGNORECASE)
 # How many members `text_format` looks at.
 _SAMPLED_MEMBERS = 2000
 
@@ -79,7 +80,7 @@ class LabelFolders:
                 tally.add("skipped", "texts in the folder 'unsup', which have no label", [name])
                 continue
             try:
-                if not text.isascii():
+                if not text.isascii() or b"\0" in text:
                     text = lines.check_start(text, name)
                     lines.decode(text, name)
             except InputError as error:
@@ -106,20 +107,37 @@ def text_format(source: Source, *, columns: Columns | None = None, format: str |
         raise OptionError(f"columns are for tables, not for format={format!r}")
     if columns or format in FORMATS:
         return Table(TEXT_FIELDS, columns=columns, format=format)
-    paths = [member.path for member in islice(sources.members(source), _SAMPLED_MEMBERS)]
+    name = source.name or source.path
+    unseen = (member.path for member in sources.members(source))
+    paths = list(islice(unseen, _SAMPLED_MEMBERS))
     depths = Counter(path.count("/") for path in paths if _is_text(path))
     tables = sum(bool(_TABLE.search(path)) for path in paths)
-    if format is None and (len(paths) == 1 or tables >= depths.total()) and (tables or len(paths) == 1):
+    if format is None and (len(paths) == 1 or tables >= max(1, depths.total())):
         return Table(TEXT_FIELDS)
-    name = source.name or source.path
     if not depths:
         raise InputError(f"it holds no .txt files, but such as {paths[0]!r}; for tables, pass format=", name)
     if format == "unlabelled_folders":
         return LabelFolders(labelled=False)
-    depth = max(depths, key=lambda depth: (depths[depth] * bool(depth), depth))
-    if not depth:
+    depth = max(depths, key=lambda depth: (depths[depth], depth))
+    folders: Iterator[list[str]] = (
+        path.split("/")[:-1] for path in chain(paths, unseen) if path.count("/") == depth and _is_text(path)
+    )
+    first = next(folders)
+    # The other members are listed only as far as the question needs.
+    if format is None and not source.member and depth > 1 and _SPLIT.fullmatch(first[-2]):
+        seen = [first, *(key for key, _ in groupby(folders))]
+        if other := next(
+            (each for each in seen if each[-2] != first[-2] and _SPLIT.fullmatch(each[-2])), None
+        ):
+            raise InputError(
+                f"it holds the splits {first[-2]!r} and {other[-2]!r}, which would be mixed; "
+                f"name one, as in '{name}::{'/'.join(first[:-1])}'",
+                name,
+            )
+        folders = iter(seen)
+    if not depth or (format is None and all(each[-1] == first[-1] for each in folders)):
         raise InputError(
-            "its .txt files are not in label folders. Name the folder above those, or pass "
+            "its .txt files are not in two or more label folders. Name the folder above those, or pass "
             "format='unlabelled_folders' for texts without labels, or format='tsv' if they are tables",
             name,
         )

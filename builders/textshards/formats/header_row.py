@@ -1,7 +1,7 @@
 """Finds the separator and the header row of delimited text, by where the wanted fields are named."""
 
 import re
-from itertools import islice
+from statistics import mode
 from typing import NamedTuple
 
 from textshards.errors import InputError
@@ -44,26 +44,27 @@ def find(piece: lines.Piece, wanted: Wanted, separators: bytes) -> HeaderRow:
     # No row names a field, so take the separator that splits the rows most evenly.
     rows = max(options, key=lambda rows: _evenness(rows, max(wanted.numbers, default=1) + 1))
     if wanted.numbers:
-        return rows[0]._replace(headers=[""] * len(rows[0].headers), end=start, quoted=False)
+        # A stray quote can spoil the first row, so the commonest width counts.
+        width = mode(len(row.headers) for row in rows)
+        return rows[0]._replace(headers=[""] * width, end=start, quoted=False)
     return next((row for row in rows if _filled(row) > 1), rows[0])
 
 
 def _rows(piece: lines.Piece, start: int, separator: bytes) -> list[HeaderRow]:
     """The first rows that are not empty, each as if it were the header."""
 
-    def filled_rows(line: int, end: int):  # type: ignore[no-untyped-def]
-        above: list[int] = []
-        for row, cells in quoting.rows(piece.data[start:], separator, True):
-            end += len(row)
-            if row.strip(b' \t\r\n,;|"'):
-                headers = [cell.decode(errors="replace").strip() for cell in cells or [row]]
-                yield HeaderRow(separator, headers, line, end, b'"' in row, above)
-                above = [*above, line]
-            line += row.count(b"\n")
-
-    return list(
-        islice(filled_rows(piece.first_line + piece.data.count(b"\n", 0, start), start), SEARCHED_ROWS)
-    )
+    found: list[HeaderRow] = []
+    line, end = 1 + piece.data.count(b"\n", 0, start), start
+    for row, cells in quoting.rows(piece.data, separator, True, start):
+        end += len(row)
+        if not quoting.is_blank(row):
+            headers = [cell.decode(errors="replace").strip() for cell in cells or [row]]
+            quoted = cells is not None and b'"' in row and cells != row[:-1].split(separator)
+            found.append(HeaderRow(separator, headers, line, end, quoted, [each.line for each in found]))
+            if len(found) == SEARCHED_ROWS:
+                break
+        line += row.count(b"\n")
+    return found
 
 
 def _filled(row: HeaderRow) -> int:

@@ -98,7 +98,7 @@ def parse(piece: Piece, record_type: type[Record], tally: Tally) -> tuple[list[R
 
 
 def _elements(piece: Piece) -> list[msgspec.Raw]:
-    """Splits a piece. Broken syntax is never skipped, since nothing then tells where the next record starts."""
+    """Splits a piece. Broken syntax is never skipped, as nothing then tells where a record starts."""
     try:
         return jsonl.decoder(list[msgspec.Raw]).decode(piece.data)
     except JSON_ERRORS as error:

@@ -10,7 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from textshards.errors import InputError
-from textshards.formats import columns, json_array, jsonl, lines
+from textshards.formats import columns, json_array, jsonl, limits, lines
 from textshards.formats.base import Member
 from textshards.formats.fields import Choice, Wanted
 from textshards.tally import Tally
@@ -45,9 +45,12 @@ class Piece(NamedTuple):
             late = list(map(attrgetter(f"f{at}"), records))
             if late.count(None) < len(late):
                 line = next(line for line, value in zip(numbers, late, strict=True) if value is not None)
-                cause = f"the record has {key!r}, which the first records lack; give it in all or in none"
+                cause = f"the record has {key!r}, which the first records lack; give it there too, or as null"
                 raise InputError(cause, self.file, line)
-        return dict(zip(kinds, map(spelled, values), strict=True)), numbers
+        try:
+            return dict(zip(kinds, map(spelled, values), strict=True)), numbers
+        except RecursionError:
+            raise limits.too_deep(self.file) from None
 
 
 def cut(member: Member, wanted: Wanted, is_array: bool, size: int) -> Iterator[Piece]:

@@ -81,18 +81,26 @@ def _blocks(member: Member, size: int) -> Iterator[bytes]:
     with member.open() as stream:
         start = check_start(stream.read(max(size, 1 << 16)), member.name)
         # Where lines end in LF, a lone CR is part of the text.
-        cr_ends_lines = b"\r" in start and start.count(b"\r") - start.count(b"\r\n") > start.count(b"\n")
+        cr_ends_lines = _lone_crs(start) > count(start) if b"\r" in start else False
         position, held = 0, b""
         while block := start[position : position + size] or stream.read(size):
             position += size
             if held or b"\r" in block:
                 block = held + block
                 held = b"\r" if block.endswith(b"\r") else b""  # its LF may be in the next block
-                block = block.removesuffix(b"\r").replace(b"\r\n", b"\n")
-                block = block.replace(b"\r", b"\n") if cr_ends_lines else block
+                block = block.removesuffix(b"\r")
+                if not _lone_crs(block):
+                    block = block.replace(b"\r", b"")  # ten times as fast as replacing two bytes
+                else:
+                    block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n" if cr_ends_lines else b"\r")
             yield block
         if held:
             yield b"\n"
+
+
+def _lone_crs(data: bytes) -> int:
+    text = np.frombuffer(data, np.uint8)
+    return int(np.count_nonzero(text[np.flatnonzero(text[:-1] == 13) + 1] != 10)) + data.endswith(b"\r")
 
 
 def regroup(

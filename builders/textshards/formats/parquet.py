@@ -1,10 +1,11 @@
 """Parquet tables. Only the chosen columns are read; a row's "line" is its number, from 1."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -58,6 +59,7 @@ def cut(member: Member, wanted: Wanted, size: int) -> Iterator[Piece]:
             shutil.copyfileobj(stream, copy)
             stream = copy
         try:
+            stored_size = stream.seek(0, os.SEEK_END)
             file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
             schema = file.schema_arrow
             choices = wanted.choose(schema.names, member.name)
@@ -68,8 +70,9 @@ def cut(member: Member, wanted: Wanted, size: int) -> Iterator[Piece]:
                             f"{column.name!r} holds {column.type}, not single values", member.name
                         )
             names = {at: schema.names[at] for choice in choices for at in choice.positions}
-            batches = file.iter_batches(_BATCH_ROWS, columns=list(names.values()), use_threads=False)
-            row, total, stored_size = 1, 0, sum(_stored_sizes(file.metadata))
+            batch_rows = _batch_rows(file.metadata, size)
+            batches = file.iter_batches(batch_rows, columns=list(names.values()), use_threads=False)
+            row, total = 1, 0
             for table in _gather(batches, size):
                 total += table.nbytes
                 limits.check_decompressed(total, stored_size, member.name)
@@ -78,13 +81,14 @@ def cut(member: Member, wanted: Wanted, size: int) -> Iterator[Piece]:
                 row += len(table)
         except InputError:
             raise
-        except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+        except (pa.ArrowException, OSError, ValueError, KeyError, IndexError) as error:
             raise InputError(f"it is not a sound Parquet file: {str(error).strip()}", member.name) from None
 
 
-def _stored_sizes(metadata: "pa.parquet.FileMetaData") -> Iterator[int]:
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        yield group.total_byte_size
+def _batch_rows(metadata: Any, size: int) -> int:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    row_bytes = max((group.total_byte_size // max(1, group.num_rows) for group in groups), default=0)
+    return max(1, min(_BATCH_ROWS, size // max(1, row_bytes)))
 
 
 def _gather(batches: Iterator[pa.RecordBatch], size: int) -> Iterator[pa.Table]:

@@ -1,4 +1,4 @@
-"""Where the rows and cells of delimited text end, given its quotes. All input is whole lines, ending in LF."""
+"""Where the rows and cells of delimited text end, given its quotes. Input is whole lines, ending in LF."""
 
 import re
 from collections.abc import Iterator
@@ -65,9 +65,16 @@ def whole_rows(data: bytes, separator: bytes) -> int:
         position = data.index(b"\n", position) + 1
 
 
-def rows(data: bytes, separator: bytes, quoted: bool) -> Iterator[tuple[bytes, list[bytes] | None]]:
-    """Yields each row's bytes and its cells. A line with a broken quote is a row of its own, without cells."""
-    grammar, position = _grammar(separator), 0
+def is_blank(data: bytes) -> bool:
+    """Whether lines hold nothing but separators, spaces and quotes."""
+    return not data.lstrip(b' \t\r\n,;|"')
+
+
+def rows(
+    data: bytes, separator: bytes, quoted: bool, position: int = 0
+) -> Iterator[tuple[bytes, list[bytes] | None]]:
+    """Yields each row's bytes and its cells. A line with a broken quote is a row without cells."""
+    grammar = _grammar(separator)
     while position < len(data):
         row = data[position : data.index(b"\n", position) + 1]
         if not quoted or b'"' not in row:

@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import islice
@@ -18,6 +18,8 @@ Spec = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _JUNK = re.compile(
     r"/(?:__MACOSX/|\._|\.(?:git|ipynb_checkpoints)/|(?:\.DS_Store|Icon\r|Thumbs\.db|desktop\.ini)\Z)"
 )
+# A quick test for the many paths that are neither junk nor a way out.
+_PLAIN = re.compile(r"(?:[A-Za-z0-9][\w-]*+/)*+[\w-]++\.txt", re.ASCII)
 
 
 def expand(spec: Spec) -> list[Source]:
@@ -27,10 +29,9 @@ def expand(spec: Spec) -> list[Source]:
     """
     items = [spec] if isinstance(spec, str | os.PathLike) else list(spec)
     found: set[Source] = set()
-    for text in map(os.fspath, items):
-        path, _, member = text.partition("::")
-        if text and "::" not in member and storage.exists(_absolute(path)) and "," not in member:
-            found.add(Source(_absolute(path), member))
+    for text in (os.fspath(item) for item in items):
+        if text and storage.exists(_absolute(text)):
+            found.add(Source(_absolute(text)))
             continue
         for pattern in filter(None, map(str.strip, _split(text))):
             found.update(_glob(pattern))
@@ -40,12 +41,11 @@ def expand(spec: Spec) -> list[Source]:
 
 
 def _split(text: str) -> list[str]:
-    """Splits a comma-separated list, but not an existing path that has a comma before its "::"."""
-    path, mark, member = text.partition("::")
-    if not (mark and storage.exists(_absolute(path))):
-        return globs.split_commas(text)
-    first, *others = globs.split_commas(member)
-    return [f"{path}::{first}", *others]
+    """Splits a comma-separated list, but not within a leading folder or archive that exists."""
+    ends = [match.start() for match in re.finditer("/|::", text) if "," in text[: match.start()]]
+    kept = next((end for end in reversed(ends) if storage.exists(_absolute(text[:end]))), 0)
+    first, *others = globs.split_commas(text[kept:])
+    return [text[:kept] + first, *others]
 
 
 def _absolute(path: str) -> str:
@@ -54,6 +54,8 @@ def _absolute(path: str) -> str:
 
 def _glob(pattern: str) -> list[Source]:
     given, _, member = pattern.partition("::")
+    if not given:
+        raise InputError("an archive's or folder's path is missing before '::'", pattern)
     if storage.exists(_absolute(given)):
         return [Source(_absolute(given), member)]
     found = []
@@ -105,7 +107,7 @@ def members(source: Source) -> Iterator[Member]:
 
 def head(source: Source, size: int = 65536) -> tuple[str, bytes]:
     """The path and the first `size` decompressed bytes of a source's first member."""
-    with closing(_select([source])) as selected:  # type: ignore[type-var]
+    with closing(_select([source])) as selected:
         _, member, _ = next(selected)
         with member.open() as stream:
             return member.path, stream.read(size)
@@ -164,7 +166,7 @@ def _open(path: str, name: str) -> IO[bytes]:
     return streams.decompressed(storage.open_file(path, name), storage.size(path), name)
 
 
-def _select(sources: Sequence[Source]) -> Iterator[tuple[list[int], Member, int | None]]:
+def _select(sources: Sequence[Source]) -> Generator[tuple[list[int], Member, int | None], None, None]:
     """Reads the one path of `sources`. Yields which of them want a member, it, and its size if in memory."""
     path, name = sources[0].path, sources[0].name or sources[0].path
     if storage.is_folder(path):
@@ -190,12 +192,14 @@ def _match(
     tests = list(enumerate(globs.matcher(source.member) for source in sources))
     unmatched = set(range(len(sources)))
     others: list[str] = []
+    is_plain = _PLAIN.fullmatch
     for path, size, content in entries:
-        if path.startswith("/") or path[1:3] == ":/" or (".." in path and ".." in path.split("/")):
-            raise InputError(f"the member {path!r} points outside the archive", name)
-        path = path.removeprefix("./")
-        if _JUNK.search("/" + path):
-            continue
+        if not is_plain(path):
+            if path.startswith("/") or path[1:3] == ":/" or ".." in path.split("/"):
+                raise InputError(f"the member {path!r} points outside the archive", name)
+            path = path.removeprefix("./")
+            if _JUNK.search("/" + path):
+                continue
         indices = [index for index, matches in tests if matches(path)]
         if not indices:
             if len(others) < 5:

@@ -1,7 +1,8 @@
-"""Files and folders, local or remote. Local paths bypass epath, which costs 0.1 s to import and more per call."""
+"""Files and folders, local or remote. Local paths bypass epath, which is slow to import and to call."""
 
 import io
 import os
+import stat
 from collections.abc import Iterator
 from typing import IO, Any
 
@@ -34,6 +35,10 @@ def open_file(path: str, name: str) -> IO[bytes]:
     """Opens a file for reading and seeking. `name` is for messages."""
     try:
         if not is_remote(path):
+            if not stat.S_ISREG(os.stat(path).st_mode):
+                raise InputError(
+                    "it is a pipe or a device, but inputs are read twice; save it as a file", name
+                )
             return open(path, "rb")
         if not exists(path):
             raise InputError("there is no such file", name)

@@ -81,7 +81,7 @@ def inflate(stream: IO[bytes], stored_size: int, name: str) -> Iterator[bytes]:
                 yield chunk
     except EOFError:
         raise cut_short(name) from None
-    except (igzip.BadGzipFile, isal_zlib.error) as error:
+    except (igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise InputError(f"its compressed data is damaged ({error})", name) from None
 
 

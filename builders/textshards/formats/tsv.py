@@ -13,11 +13,13 @@ from itertools import chain
 
 import numpy as np
 
-from textshards.formats import lines, quoting
+from textshards.formats import limits, lines, quoting
 from textshards.formats.base import PIECE_BYTES
 
 TAB = b"\t"
 _QUOTED_CELL = re.compile(rb'"(?<![^\t\n]")((?:[^"]++|"")*+)"(?=[\t\n])')
+# Excel also quotes a cell for a comma or a semicolon.
+_NEEDS_QUOTES = re.compile(rb'[,;"\n\t]|\A\Z')
 
 
 def settle(
@@ -69,7 +71,7 @@ class _Evidence:
         self.cells_open = True
         end = quoting.whole_rows(data, TAB)
         data, self.rest = data[:end], data[end:]
-        if len(self.rest) > 4 * PIECE_BYTES:
+        if len(self.rest) > limits.RECORD_BYTES:
             return False
         if not data:
             return None
@@ -77,8 +79,8 @@ class _Evidence:
         literal_misfits = self._misfits(data, np.zeros(0, np.intp))
         if quotes is None:
             self.bare_quote = True
-            if not literal_misfits:
-                return self._despite_bare_quotes(data)
+            if not literal_misfits and not self.header_quoted:
+                return False
             rows = quoting.rows(data, TAB, True)
             quoted_misfits = sum(cells is None or self._misfit(cells) for _, cells in rows)
         else:
@@ -87,10 +89,6 @@ class _Evidence:
             return quoted_misfits < literal_misfits
         return self._weigh_cells(data)
 
-    def _despite_bare_quotes(self, data: bytes) -> bool | None:
-        """Lines that fit as they are, with irregular quotes, are text unless the header itself is quoted."""
-        return None if self.header_quoted and self._weigh_cells(data) is None else False
-
     def _weigh_cells(self, data: bytes) -> bool | None:
         """Both readings give rows of the right width, so it is down to what the quotes enclose."""
         cells = _QUOTED_CELL.findall(data)
@@ -98,8 +96,7 @@ class _Evidence:
         if b"\n" in joined and TAB in joined and not self.header_quoted:
             return False  # two stray quotes that happen to pair up, around the ends of whole rows
         self.doubled |= b'"' in joined
-        # Excel also quotes a cell for a comma or a semicolon.
-        self.needless = self.needless or not all(map(re.compile(rb'[,;"\n\t]|\A\Z').search, cells))
+        self.needless = self.needless or not all(map(_NEEDS_QUOTES.search, cells))
         self.rows += lines.count(data)
         self.quoted_cells += len(cells)
         return None
@@ -113,11 +110,16 @@ class _Evidence:
         return self.doubled or not self.needless or self.quoted_cells >= max(self.rows, 2)
 
     def _misfit(self, cells: list[bytes]) -> bool:
-        return len(cells) != self.width and any(cells)
+        return any(cells if len(cells) < self.width else cells[self.width :])
 
     def _misfits(self, data: bytes, quotes: np.ndarray) -> int:
-        """The number of rows, other than empty ones, that do not have the header's width."""
+        """The number of rows with too few or too many cells. Empty rows and empty last cells are fine."""
         ends, tabs = lines.ends(data), np.flatnonzero(np.frombuffer(data, np.uint8) == 9)
-        ends, tabs = ends[quoting.unquoted(ends, quotes)], tabs[quoting.unquoted(tabs, quotes)]
-        widths = np.diff(np.searchsorted(tabs, ends), prepend=0) + 1
-        return int(np.count_nonzero((widths != self.width) & (np.diff(ends, prepend=-1) > widths)))
+        if len(quotes):
+            ends, tabs = ends[quoting.unquoted(ends, quotes)], tabs[quoting.unquoted(tabs, quotes)]
+        following = np.searchsorted(tabs, ends)  # for each row, the index of the first tab after it
+        extra = np.diff(following, prepend=0) + 1 - self.width
+        short = (extra < 0) & (np.diff(ends, prepend=-1) > extra + self.width)
+        long = np.flatnonzero(extra > 0)
+        filled = ends[long] - tabs[following[long] - extra[long]] > extra[long]
+        return int(np.count_nonzero(short) + np.count_nonzero(filled))
