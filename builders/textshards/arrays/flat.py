@@ -14,6 +14,11 @@ class Flat(NamedTuple):
     def lengths(self) -> np.ndarray:
         return np.diff(self.bounds)
 
+    def take(self, rows: np.ndarray) -> "Flat":
+        """The rows of those numbers, in that order."""
+        starts, lengths = self.bounds[rows], self.bounds[rows + 1] - self.bounds[rows]
+        return Flat(self.values.take(ranges(starts, lengths)), bounds_of(lengths))
+
     def wrap(self, before: Sequence[int], after: Sequence[int]) -> "Flat":
         """Puts the same ids before and after every row."""
         added = len(before) + len(after)
@@ -35,3 +40,10 @@ def bounds_of(lengths: np.ndarray) -> np.ndarray:
     bounds = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=bounds[1:])
     return bounds
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Every `starts[i] + arange(lengths[i])`, end to end."""
+    positions = np.repeat(starts - bounds_of(lengths)[:-1], lengths)
+    positions += np.arange(len(positions))
+    return positions
