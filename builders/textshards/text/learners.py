@@ -45,7 +45,7 @@ class WordsLearner(Learner):
     vocab_size: int | None = None
 
     def learn(self, counts: Iterable[pa.Table], tally: Tally) -> Files:
-        ranked = _merged(counts).sort_by([("count", "descending"), ("word", "ascending")])["word"]
+        ranked = merged_counts(counts).sort_by([("count", "descending"), ("word", "ascending")])["word"]
         size = len(ranked) if self.vocab_size is None else self.vocab_size - len(words.RESERVED)
         if size < len(ranked):
             examples = ranked[size : size + EXAMPLES_KEPT].to_pylist()
@@ -80,7 +80,7 @@ class SubwordsLearner(Learner):
         return _totals(pieces, None)
 
     def learn(self, counts: Iterable[pa.Table], tally: Tally) -> Files:
-        pieces, splitter = _merged(counts), subwords.Splitter()
+        pieces, splitter = merged_counts(counts), subwords.Splitter()
         runs: collections.Counter[str] = collections.Counter()
         for piece, count in zip(pieces["word"].to_pylist(), pieces["count"].to_pylist(), strict=True):
             for run in splitter.runs(piece):
@@ -97,7 +97,7 @@ def _totals(strings: Strings, counts: np.ndarray | None) -> pa.Table:
     return pa.Table.from_arrays([distinct, to_arrow(totals)], ["word", "count"])
 
 
-def _merged(tables: Iterable[pa.Table]) -> pa.Table:
+def merged_counts(tables: Iterable[pa.Table]) -> pa.Table:
     """Sums in linear time, and in memory for a few times the distinct words."""
 
     def total(held: list[pa.Table]) -> pa.Table:
