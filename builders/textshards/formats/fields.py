@@ -1,7 +1,9 @@
 """The fields that a task wants from a table, and how they are found among a file's headers."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count, takewhile
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 from textshards.errors import InputError, OptionError
@@ -16,6 +18,7 @@ class Field(NamedTuple):
     required: bool
     nested: bool = False  # may hold a list or an object, which comes as JSON text
     numeric: bool = False  # may hold a number, so that "3,8" needs care
+    series: tuple[str, ...] = ()  # stems of numbered columns: "option" for option1, option2 or option_a, ...
 
 
 class Choice(NamedTuple):
@@ -132,7 +135,7 @@ class Wanted:
         for field in sorted(self.fields, key=lambda field: field.name not in self.columns):
             given = field.name in self.columns
             taken = {at for choice in chosen.values() for at in choice.positions if not given}
-            for candidate in self._candidates(field):
+            for candidate in (*self._candidates(field), *(() if given else _series(field, headers))):
                 found = [set(_find(part, headers, given)) - taken for part in _parts(candidate)]
                 if all(found):
                     if rivals := next((sorted(each) for each in found if len(each) > 1), None):
@@ -164,6 +167,15 @@ class Wanted:
 
 def _parts(candidate: Header | tuple[Header, ...]) -> tuple[Header, ...]:
     return candidate if isinstance(candidate, tuple) else (candidate,)
+
+
+def _series(field: Field, headers: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Each run of two or more headers that are a stem and 0, 1, 2..., or 1, 2, 3..., or a, b, c..."""
+    present = set(map(normal, headers)) if field.series else set()
+    for stem in field.series:
+        for endings in (count(0), count(1), ascii_lowercase):
+            if len(run := tuple(takewhile(present.__contains__, (f"{stem}{end}" for end in endings)))) > 1:
+                yield run
 
 
 def _find(header: Header, headers: Sequence[str], prefer_exact: bool) -> list[int]:
