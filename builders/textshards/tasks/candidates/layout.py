@@ -1,0 +1,116 @@
+"""Compact records to the dense fields of a batch."""
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+
+from textshards.arrays import Array, Ops, Ragged
+from textshards.stored.prepared import Prepared
+from textshards.tally import Tally
+from textshards.tasks.candidates import characters
+from textshards.tasks.layout import Layout, Rows, Spec, count_examples
+
+
+class CandidatesLayout(Layout):
+    """The padded length is the context's. The other limits are the same in every bucket."""
+
+    columns = (
+        "context_idxs",
+        "context_spellings",
+        "ques_idxs",
+        "ques_spellings",
+        "cans_idxs",
+        "cans_lengths",
+        "mentions",
+        "y_true",
+    )
+    planned = ("answer_length", "ques_length", "candidate_length", "word_length")
+    targets = ("y_true", "ans")
+
+    def __init__(
+        self,
+        prepared: Prepared,
+        *,
+        para_limit: int | None,
+        ques_limit: int,
+        char_limit: int,
+        candidate_limit: int,
+        drop_unmentioned: bool,
+    ) -> None:
+        self.prepared, self.tokenizer = prepared, prepared.tokenizer
+        self.default_length = para_limit
+        self.ques_limit, self.char_limit, self.candidate_limit = ques_limit, char_limit, candidate_limit
+        self.candidate_count = prepared.manifest.longest("candidate_count")
+        self.drop_unmentioned = drop_unmentioned
+
+    @functools.cached_property
+    def spellings(self) -> np.ndarray:
+        return characters.table(self.prepared, self.char_limit)
+
+    def fields(self, length: int) -> dict[str, Spec]:
+        count = self.candidate_count
+        shapes: dict[str, tuple[int, ...]] = {}
+        for name, width in (("context", length), ("ques", self.ques_limit)):
+            shapes |= {f"{name}_idxs": (width,), f"{name}_mask": (width,)}
+            shapes[f"{name}_char_idxs"] = (width, self.char_limit)
+        shapes |= {"cans": (count, length), "ans": (length,), "y_true": (count,), "cans_mask": (count,)}
+        shapes["cans_idxs"] = (count, self.candidate_limit)
+        return {name: Spec(shape) for name, shape in shapes.items()}
+
+    def collate(self, ops: Ops, rows: Rows, length: int) -> dict[str, Array]:
+        columns, size, count = rows.columns, ops.size(rows.mask), self.candidate_count
+        batch, spellings = {}, ops.constant(self.spellings)
+        for name, width in (("context", length), ("ques", self.ques_limit)):
+            ids, batch[f"{name}_mask"] = ops.pad([columns[f"{name}_idxs"].first(width)], width)
+            row, position, spelling, inside = _pairs(ops, columns[f"{name}_spellings"], width)
+            others = ops.scatter(row * width + position, spelling * inside, size * width, "int32")
+            # Other spellings come after the vocabulary's, so the larger row is the right one.
+            spelt = ops.maximum(ids, ops.reshape(others, [-1, width]))
+            batch[f"{name}_idxs"], batch[f"{name}_char_idxs"] = ids, ops.take(spellings, spelt)
+
+        batch["y_true"], _ = ops.pad([columns["y_true"]], count)
+        lengths, _ = ops.pad([columns["cans_lengths"]], count)
+        batch["cans_mask"] = ops.minimum(lengths, 1)
+        candidates = columns["cans_idxs"][:, None].cut(ops.cumsum(lengths) - lengths, lengths)
+        batch["cans_idxs"], _ = ops.pad([candidates.first(self.candidate_limit)], self.candidate_limit)
+
+        row, position, candidate, inside = _pairs(ops, columns["mentions"], length)
+        slot = row * count + candidate
+        cans = ops.scatter(slot * length + position, inside, size * count * length, "int32")
+        right = ops.take(ops.reshape(batch["y_true"], [-1]), slot)
+        answers = ops.scatter(row * length + position, right * inside, size * length, "int32")
+        batch["cans"] = ops.reshape(cans, [-1, count, length])
+        batch["ans"] = ops.reshape(ops.minimum(answers, 1), [-1, length])  # right answers can overlap
+        return batch
+
+    def select(
+        self, index: Mapping[str, np.ndarray], chosen: np.ndarray, length: int, tally: Tally
+    ) -> np.ndarray:
+        lost = index["answer_length"] > length
+        if self.drop_unmentioned:
+            dropped = chosen & (lost | (index["answer_length"] == 0))
+            count_examples(tally, "skipped", f"no right answer in the first {length} words", dropped)
+            chosen = chosen & ~dropped
+        for reason, which in (
+            (f"a context longer than {length} words", index["length"] > length),
+            (f"every mention of a right answer lies past word {length}", lost),
+            (f"a question longer than {self.ques_limit} words", index["ques_length"] > self.ques_limit),
+            (
+                f"a candidate longer than {self.candidate_limit} words",
+                index["candidate_length"] > self.candidate_limit,
+            ),
+            (f"a word longer than {self.char_limit} characters", index["word_length"] > self.char_limit),
+        ):
+            count_examples(tally, "cut", reason, chosen & which)
+        return chosen
+
+
+def _pairs(ops: Ops, runs: Ragged, width: int) -> tuple[Array, Array, Array, Array]:
+    """For pairs of a position and a value: the row, the position, the value, and 1 if before `width`.
+
+    A position past the cut is moved inside, where adding its 0 changes nothing.
+    """
+    rows, items = ops.flatten(runs)
+    positions, values = ops.unstack(ops.reshape(items, [-1, 2]))
+    return rows[::2], ops.minimum(positions, width - 1), values, ops.cast(positions < width, "int32")
