@@ -9,8 +9,9 @@ import numpy as np
 
 from textshards.errors import InputError
 from textshards.text.base import Tokens
+from textshards.text.greedy import MAX_LENGTH, Greedy
 from textshards.text.huggingface_files import VOCAB_FILE, bert_definition
-from textshards.text.huggingface_rules import exact_rule
+from textshards.text.huggingface_rules import exact_rule, is_plain_bert
 from textshards.text.pieces import PieceTokenizer, tokens_of
 from textshards.text.strings import Rule
 
@@ -24,7 +25,7 @@ _PIECES_PER_CALL = 512
 class HuggingFaceTokenizer(PieceTokenizer):
     @functools.cached_property
     def _loaded(self) -> tuple[Any, dict[str, Any]]:
-        """The library's tokenizer, and its definition without the bulky model."""
+        """The library's tokenizer, and its definition without the bulk that only the library needs."""
         import tokenizers
 
         if self.settings.main == VOCAB_FILE:
@@ -41,19 +42,35 @@ class HuggingFaceTokenizer(PieceTokenizer):
         except Exception as error:  # the library raises nothing narrower
             raise InputError(f"the tokenizers library cannot load it: {error}", self.settings.main) from None
         library.encode_special_tokens = True
-        definition["model"] = {key: model[key] for key in model.keys() - {"vocab", "merges"}}
+        model.pop("merges", None)
+        if isinstance(model["vocab"], list):
+            del model["vocab"]
         return library, definition
 
     @functools.cached_property
-    def _word_pieces(self) -> np.ndarray | None:
-        """For WordPiece, bool [vocab_size]: the ids that continue a word."""
+    def _later_pieces(self) -> dict[str, int] | None:
+        """For WordPiece, the ids of the pieces that continue a word, by their spelling without "##"."""
         library, definition = self._loaded
         if type(library.model).__name__ != "WordPiece":
             return None
-        prefix = definition["model"]["continuing_subword_prefix"]
-        flags = np.zeros(self.vocab_size, bool)
-        flags[[i for token, i in library.get_vocab(False).items() if token.startswith(prefix)]] = True
-        return flags
+        prefix, vocab = definition["model"]["continuing_subword_prefix"], definition["model"]["vocab"]
+        return (
+            {token[len(prefix) :]: i for token, i in vocab.items() if token.startswith(prefix)}
+            if prefix
+            else None
+        )
+
+    @functools.cached_property
+    def _continues(self) -> np.ndarray:
+        return np.isin(np.arange(self.vocab_size), list((self._later_pieces or {}).values()))
+
+    def _matcher(self) -> Greedy | None:
+        library, definition = self._loaded
+        if self._later_pieces is None or not is_plain_bert(definition):
+            return None
+        pattern = f" ?[0-9A-Za-z]{{1,{min(MAX_LENGTH, library.model.max_input_chars_per_word)}}}"
+        first = definition["model"]["vocab"]
+        return Greedy(first, self._later_pieces, pattern, lower=bool(library.normalizer.lowercase))
 
     def _rule(self) -> Rule | None:
         library, definition = self._loaded
@@ -82,7 +99,7 @@ class HuggingFaceTokenizer(PieceTokenizer):
         spans = list(chain.from_iterable(chain.from_iterable(encoding.offsets for encoding in encodings)))
         tokens = tokens_of(ids, lengths, spans)
         return (
-            tokens if self._word_pieces is None else tokens._replace(continues=self._word_pieces[tokens.ids])
+            tokens if self._later_pieces is None else tokens._replace(continues=self._continues[tokens.ids])
         )
 
     def _decode(self, ids: list[int]) -> str:

@@ -64,22 +64,27 @@ def exact_rule(definition: dict[str, Any], normalize: Callable[[str], str]) -> R
         return char.isprintable() and last.isprintable() and last not in " \u2581" and not may_vanish
 
     pairs: list[tuple[Test, Test]] = [(solid, " ".__eq__)]
-    if added:
-        return Rule(*pairs)
-    if names in (["BertNormalizer", "BertPreTokenizer"], ["BertPreTokenizer"]):
-        chinese = bool(normalizers) and normalizers[0]["handle_chinese_chars"]
+    if is_plain_bert(definition):
+        chinese = normalizers[0]["handle_chinese_chars"]
 
         def alone(char: str) -> bool:
             return char in _PUNCTUATION or (chinese and "\u4e00" <= char <= "\u9fff")
 
         pairs = [(solid, lambda char: char in _SPACES or alone(char)), (alone, str.isalnum)]
-    elif names == ["ByteLevel"] and not splitters[0]["add_prefix_space"]:
+    elif names == ["ByteLevel"] and not added and not splitters[0]["add_prefix_space"]:
         pairs = [
             (solid, _SPACES.__contains__),
             (_ALPHANUMERIC.__contains__, _PUNCTUATION.__contains__),
             ((_PUNCTUATION - {"'"}).__contains__, _ALPHANUMERIC.__contains__),  # "'s" is one word
         ]
     return Rule(*pairs)
+
+
+def is_plain_bert(definition: dict[str, Any]) -> bool:
+    """Whether text meets only BERT's own normalizer and pre-tokenizer before the model."""
+    names = [(definition.get(key) or {}).get("type") for key in ("normalizer", "pre_tokenizer")]
+    added = not all(token["special"] for token in definition["added_tokens"])
+    return names == ["BertNormalizer", "BertPreTokenizer"] and not added
 
 
 def _is_local(normalizer: Step) -> bool:

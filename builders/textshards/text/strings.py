@@ -5,20 +5,18 @@ Arrow arrays are made from buffers and read as buffers here, because `pa.array` 
 
 import functools
 import unicodedata
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence, Sized
 
 import numpy as np
 import pyarrow as pa
 
+from textshards.arrays.flat import bounds_of
+
 Test = Callable[[str], bool]  # of one character
 
 
-def bounds_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
-    """int64 [n + 1]: zero, then the running total."""
-    bounds = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=bounds[1:])
-    return bounds
+def bounds_by_length(rows: Sequence[Sized]) -> np.ndarray:
+    return bounds_of(np.fromiter(map(len, rows), np.int64, len(rows)))
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray, bounds: np.ndarray) -> np.ndarray:
@@ -53,7 +51,7 @@ class Strings:
             raise TypeError("expected a sequence of texts, got one string")
         if not isinstance(texts, pa.Array | pa.ChunkedArray):
             encoded = [text.encode() for text in texts]
-            return Strings(np.frombuffer(b"".join(encoded), np.uint8), bounds_of(list(map(len, encoded))))
+            return Strings(np.frombuffer(b"".join(encoded), np.uint8), bounds_by_length(encoded))
         if not len(texts):
             return Strings.of([])
         array = texts if texts.type == pa.large_string() else texts.cast(pa.large_string())
@@ -78,13 +76,6 @@ class Strings:
         """The distinct strings in order of first occurrence, and int32 [n]: which of them each string is."""
         encoded = self.arrow().dictionary_encode()
         return encoded.dictionary, from_arrow(encoded.indices, np.int32)
-
-    def blocks(self, size: int) -> list["Strings"]:
-        """The same strings in one or more runs of about `size` bytes."""
-        inner = np.searchsorted(self.bounds, np.arange(size, len(self.data), size))
-        edges = [0, *sorted(set(inner.tolist()) - {len(self)}), len(self)]
-        runs = [self.bounds[first : last + 1] for first, last in pairwise(edges)]
-        return [Strings(self.data[bounds[0] : bounds[-1]], bounds - bounds[0]) for bounds in runs]
 
     @functools.cached_property
     def wide(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

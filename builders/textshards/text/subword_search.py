@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textshards.text.strings import bounds_of, code_points
+from textshards.text.strings import bounds_by_length, code_points
 from textshards.text.subwords import FIXED_IDS, UNDERSCORE
 
 MAX_SUBWORD_LENGTH = 20
@@ -31,8 +31,8 @@ class Tree:
     def __init__(self, runs: list[str], counts: np.ndarray, threshold: int) -> None:
         self.threshold = threshold
         self._text = "".join(runs)
-        lengths = np.fromiter(map(len, runs), np.int64, len(runs))
-        self._bounds = bounds_of(lengths)
+        self._bounds = bounds_by_length(runs)
+        lengths = np.diff(self._bounds)
         self._weights = np.repeat(counts, lengths).astype(np.float64)
         self._ends = np.repeat(self._bounds[1:], lengths)
         points = code_points(self._text)

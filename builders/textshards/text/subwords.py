@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from textshards.errors import InputError
 from textshards.text.base import Files, Settings, Tokens
+from textshards.text.greedy import MAX_LENGTH, Greedy
 from textshards.text.pieces import PieceTokenizer, tokens_of
 from textshards.text.strings import Rule
 from textshards.text.utf8 import spell_byte
@@ -98,6 +99,13 @@ class SubwordsTokenizer(PieceTokenizer):
 
     def _rule(self) -> Rule:
         return self._splitter.rule
+
+    def _matcher(self) -> Greedy | None:
+        if any(re.fullmatch(r"\w+ ", subword) for subword in self.subwords):
+            return None  # such a subword is matched before the text is cut into runs
+        ids = {chr(byte): len(self.subwords) + 1 + byte for byte in range(128)}
+        ids |= {s.replace("_", " "): n for n, s in enumerate(self.subwords, 1) if " " not in s}
+        return Greedy(ids, ids, f"[0-9A-Za-z]{{1,{MAX_LENGTH}}} ?")
 
     def _match(self, run: str) -> Iterator[tuple[int, int, int]]:
         """The id, begin and end of the longest subword at each point, or else of a character's bytes."""
