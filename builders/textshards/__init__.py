@@ -1,1 +1,56 @@
-"""TFDS builders and one fast loader: from raw text to static-shape TPU batches."""
+"""TFDS builders and one fast loader: from raw text to static-shape TPU batches.
+
+Importing this package registers its catalogue with TFDS, whichever of the two is imported first.
+Everything else is imported on first use, so that a command or a worker pays only for what it needs.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+from textshards.errors import DataError, Error, InputError, OptionError
+
+if TYPE_CHECKING:
+    from textshards.building import build
+    from textshards.loader import Loader, load
+    from textshards.scoring import score
+    from textshards.stored.embeddings import embeddings
+    from textshards.stored.report import report
+
+_HOMES = {
+    "Loader": "loader",
+    "build": "building",
+    "embeddings": "stored.embeddings",
+    "load": "loader",
+    "report": "stored.report",
+    "score": "scoring",
+}
+
+__all__ = [
+    "DataError",
+    "Error",
+    "InputError",
+    "Loader",
+    "OptionError",
+    "build",
+    "embeddings",
+    "load",
+    "report",
+    "score",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+@wrapt.when_imported("tensorflow_datasets")
+def _register(_: Any) -> None:
+    importlib.import_module(f"{__name__}.builders")

@@ -28,6 +28,10 @@ def is_folder(path: str) -> bool:
     return epath.Path(path).is_dir()
 
 
+def size(path: str) -> int:
+    return epath.Path(path).stat().length
+
+
 def names_in(folder: str) -> list[str]:
     return sorted(child.name for child in epath.Path(folder).iterdir()) if is_folder(folder) else []
 
@@ -38,6 +42,15 @@ def open_to_read(path: str) -> IO[bytes]:
 
 def read(path: str) -> bytes:
     return epath.Path(path).read_bytes()
+
+
+def read_into(path: str, buffer: memoryview) -> None:
+    """Fills `buffer` from a file of the same size."""
+    if is_remote(path):
+        buffer[:] = read(path)
+    else:
+        with open(path, "rb") as file:
+            file.readinto(buffer)
 
 
 def write(path: str, data: bytes | memoryview) -> None:

@@ -40,7 +40,9 @@ class NumpyOps:
                 _windows(rows, size)[targets] = _windows(part.data, size)[part.starts]
                 total += part.lengths
         filling = np.full(width, fill, dtype)
-        _windows(rows, filling.nbytes)[row_starts + total * dtype.itemsize] = _windows(filling, filling.nbytes)
+        _windows(rows, filling.nbytes)[row_starts + total * dtype.itemsize] = _windows(
+            filling, filling.nbytes
+        )
         return rows[..., :width].astype(np.int32), self.mask(total, width)
 
     def _pad_one(self, runs: Ragged, width: int) -> tuple[Array, Array]:

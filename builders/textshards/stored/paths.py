@@ -15,6 +15,7 @@ from textshards import files
 VERSION = "1.0.0"
 INFO = "dataset_info.json"
 MANIFEST = "manifest.json"
+INDEX_FOLDER = "index"
 OWN_PREFIX = "textshards-"
 SHARD_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 
@@ -33,7 +34,7 @@ def shard_name(name: str, split: str, file_format: str, shard: int, shards: int)
 
 
 def index_name(split: str, shard: int) -> str:
-    return f"index/{split}-{shard:05}"
+    return f"{INDEX_FOLDER}/{split}-{shard:05}"
 
 
 def default_config(dataset_folder: str) -> str | None:

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from textshards import files, text
+from textshards import catalogue, files, text
 from textshards.arrays.flat import bounds_of
 from textshards.errors import DataError, OptionError
 from textshards.stored import paths
@@ -28,15 +28,28 @@ class File(NamedTuple):
     checksum: Checksum
 
     def read(self) -> bytes:
-        if not files.exists(self.path):
-            raise DataError(f"{self.path} is missing. Build or copy the dataset again.")
+        self._check_size()
         data = files.read(self.path)
-        if (found := Checksum.of(data)) != self.checksum:
-            cause = "its hash is wrong"
-            if found.size != self.checksum.size:
-                cause = f"it has {found.size:,} bytes, not {self.checksum.size:,}"
-            raise DataError(f"{self.path} is damaged: {cause}. Build or copy the dataset again.")
+        self._check_hash(data)
         return data
+
+    def read_into(self, buffer: memoryview) -> None:
+        self._check_size()
+        files.read_into(self.path, buffer)
+        self._check_hash(buffer)
+
+    def _check_size(self) -> None:
+        if not files.exists(self.path):
+            self._fail("missing")
+        if (size := files.size(self.path)) != self.checksum.size:
+            self._fail(f"damaged: it has {size:,} bytes, not {self.checksum.size:,}")
+
+    def _check_hash(self, data: bytes | memoryview) -> None:
+        if Checksum.of(data) != self.checksum:
+            self._fail("damaged: its hash is wrong")
+
+    def _fail(self, state: str) -> None:
+        raise DataError(f"{self.path} is {state}. Build the dataset again with overwrite, or copy it anew.")
 
 
 class ShardFiles(NamedTuple):
@@ -55,6 +68,7 @@ class Prepared:
         self.own_folder = f"{folder}/{own[0]}"
         self.manifest = _read_manifest(f"{self.own_folder}/{paths.MANIFEST}")
         self.name = f"{self.info['name']}/{self.info['configName']}:{self.info['version']}"
+        self.shard_prefix = self.info["splits"][0]["filepathTemplate"].removesuffix(paths.SHARD_TEMPLATE)
 
     def split(self, name: str) -> Split:
         if name not in self.manifest.splits:
@@ -63,16 +77,23 @@ class Prepared:
 
     def shards(self, split: str) -> list[ShardFiles]:
         shards = self.split(split).shards
-        prefix = self.info["splits"][0]["filepathTemplate"].removesuffix(paths.SHARD_TEMPLATE)
         name = functools.partial(paths.shard_name, self.info["name"], split, self.manifest.file_format)
         return [
             ShardFiles(
                 shard.examples,
-                File(f"{self.folder}/{prefix}{name(number, len(shards))}", shard.records),
+                File(f"{self.folder}/{self.shard_prefix}{name(number, len(shards))}", shard.records),
                 File(f"{self.own_folder}/{paths.index_name(split, number)}", shard.index),
             )
             for number, shard in enumerate(shards)
         ]
+
+    def checked_files(self) -> Iterator[File]:
+        """Every file that the manifest has a checksum for."""
+        for split in self.manifest.splits:
+            for shard in self.shards(split):
+                yield from (shard.records, shard.index)
+        for name, checksum in self.manifest.attachments.items():
+            yield File(f"{self.own_folder}/{name}", checksum)
 
     def attachment(self, name: str) -> bytes:
         if name not in self.manifest.attachments:
@@ -87,6 +108,16 @@ class Prepared:
         if any(name.startswith(TOKENIZER_FOLDER) for name in self.manifest.attachments):
             return text.open_tokenizer(self.tokenizer_file)
         return None
+
+    def require_tokenizer(self) -> Tokenizer:
+        if self.tokenizer is None:
+            others = catalogue.entries().get(self.info["name"])
+            configs = [n for n, v in others.configs.items() if v.tokenizer != "none"] if others else []
+            advice = (
+                f"Use one of the configs {', '.join(configs)}" if configs else "Build it with a tokenizer"
+            )
+            raise OptionError(f"{self.name} holds strings, and batches hold numbers. {advice}.")
+        return self.tokenizer
 
     @property
     def label_names(self) -> list[str] | None:

@@ -55,6 +55,10 @@ def frame(records: pa.Array) -> tuple[memoryview, np.ndarray]:
     return memoryview(framed.buffers()[2]).cast("B")[: bounds[-1]], bounds[:-1] + FRAME_HEAD
 
 
+def framed_size(records: pa.Array) -> int:
+    return int(_sizes(records).sum()) + (FRAME_HEAD + 4) * len(records)
+
+
 def binary(values: np.ndarray | bytes, bounds: np.ndarray) -> pa.Array:
     """Wraps rows of `values`, given by bounds in bytes, without a copy."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(bounds, np.int64)), pa.py_buffer(values)]

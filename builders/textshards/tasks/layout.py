@@ -1,7 +1,7 @@
 """What a task provides to the loader: how the stored rows of one step become a batch."""
 
 import abc
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +51,13 @@ class Layout(abc.ABC):
     @abc.abstractmethod
     def collate(self, ops: Ops, rows: Rows, length: int) -> dict[str, Array]:
         """Fresh arrays for `fields`."""
+
+    def tokens(
+        self, index: Callable[[list[str]], Mapping[str, np.ndarray]], length: int
+    ) -> tuple[np.ndarray, int]:
+        """For the padding share: each example's tokens at this length, and the sequences in one row."""
+        assert self.size
+        return np.minimum(index([self.size])[self.size], length), 1
 
     def select(
         self, index: Mapping[str, np.ndarray], chosen: np.ndarray, length: int, tally: Tally

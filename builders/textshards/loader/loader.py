@@ -1,0 +1,272 @@
+"""`load` and the `Loader` that it returns."""
+
+import copy
+import functools
+import inspect
+import logging
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from textshards import files, tasks
+from textshards.arrays import Ops
+from textshards.arrays.numpy_ops import NUMPY
+from textshards.errors import OptionError
+from textshards.loader import lengths
+from textshards.loader.numpy_view import Batch, NumpyView, Shapes
+from textshards.loader.plan import Shape, make_plan
+from textshards.loader.schedule import Schedule, Span, span_of
+from textshards.stored.prepared import Dataset, Prepared, open_prepared
+from textshards.stored.slices import resolve_slice
+from textshards.tally import Count, Tally
+from textshards.tasks.base import Task
+from textshards.tasks.layout import Layout, Spec
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+# The budget affects the order of training batches, so its default does not depend on the machine.
+MEMORY_BUDGET = 2 << 30
+
+_log = logging.getLogger("textshards")
+
+
+class Loader:
+    """Batches of one split: iterate for dicts of NumPy arrays, or take `as_tf_dataset()`.
+
+    Args:
+      dataset: a prepared dataset's name or folder, or its builder.
+      split: a split's name, or a TFDS slice of one such as "train[:90%]".
+      batch_size: rows of the global batch. Each host gets an equal slice of it.
+      training: shuffle each epoch, and leave out what a task cannot train on.
+      seed: decides the order in training.
+      epochs: how many to serve, counted from step 0. None repeats without end.
+      start_step: the first step to serve; it is found without reading the ones before.
+      host_index, host_count: which slice of every batch to serve.
+      max_length: the padded length. Longer examples are cut, and counted in `report`.
+      buckets: several padded lengths, or "auto" for the `max_buckets` that pad least.
+      drop_remainder: leave out the batches that would be filled up.
+      memory_budget: bytes. A larger split is read and shuffled in windows of shards.
+      allow_unlabelled: train on a split that has no labels.
+      data_dir: where to look for a name; by default TFDS's folder.
+      **task_options: the task's own load options.
+
+    Attributes:
+      name: the full name of this very build, to keep with a checkpoint.
+      specs: for each padded length, the shape and dtype of each field of this host's batches.
+      steps_per_epoch: the same in every epoch and on every host.
+      tokenizer: what the ids in the batches belong to.
+      label_names: the classes in order, or None.
+      report: the examples that these options cut or leave out.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        split: str,
+        *,
+        batch_size: int,
+        training: bool = False,
+        seed: int = 0,
+        epochs: int | None = 1,
+        start_step: int = 0,
+        host_index: int = 0,
+        host_count: int = 1,
+        max_length: int | None = None,
+        buckets: lengths.Buckets = None,
+        max_buckets: int = 8,
+        drop_remainder: bool = False,
+        memory_budget: int = MEMORY_BUDGET,
+        allow_unlabelled: bool = False,
+        data_dir: files.PathLike | None = None,
+        **task_options: Any,
+    ) -> None:
+        _check_range("batch_size", batch_size, 1)
+        _check_range("seed", seed, 0, (1 << 64) - 1)
+        _check_range("epochs", 0 if epochs is None else epochs, 0)
+        _check_range("start_step", start_step, 0)
+        _check_range("max_buckets", max_buckets, 1, 64)
+        _check_range("memory_budget", memory_budget, 1)
+        self.prepared = prepared = open_prepared(dataset, data_dir)
+        prepared.require_tfrecords()
+        task = tasks.make_task(prepared.manifest.task, prepared.manifest.options)
+        self.layout = layout = _layout(task, prepared, training, task_options)
+        self.split, chosen = resolve_slice(prepared, split)
+        if training and layout.slice_refusal and not chosen.all():
+            raise OptionError(layout.slice_refusal)
+        if training and not allow_unlabelled and not prepared.split(self.split).labelled:
+            raise OptionError(
+                f"{split} has no labels. To train on it all the same, set allow_unlabelled=True."
+            )
+
+        index = prepared.index(self.split, {*filter(None, [layout.size, layout.blocks]), *layout.planned})
+        longest = _default_length(task, layout, prepared) if max_length is None else max_length
+        padded = [longest]
+        if buckets is not None and not layout.size:
+            raise OptionError("These batches have no length to bucket by.")
+        if buckets is not None and not (isinstance(buckets, str) and buckets == "auto"):
+            padded = lengths.given_lengths(buckets, max_length, longest)
+        for length in padded:
+            _check_range("A padded length", length, layout.min_length, lengths.MAX_LENGTH)
+        tally = Tally()
+        served = layout.select(index, chosen, padded[-1], tally)
+        self.report: list[Count] = tally.counts
+        if not served.any():
+            raise OptionError(f"{split} has no examples to serve. {'; '.join(map(str, self.report))}".strip())
+        for count in self.report:
+            _log.warning("%s, %s: %s", prepared.info["name"], split, count)
+
+        sizes = index[layout.size] if layout.size else np.zeros(len(served), np.int32)
+        blocks = index[layout.blocks] if layout.blocks else None
+        if isinstance(buckets, str):
+            rows = sizes[served] if blocks is None else np.repeat(sizes[served], blocks[served])
+            padded = lengths.best_lengths(rows, longest, layout.min_length, max_buckets, batch_size)
+        elif (
+            len(padded) > 1 and max_length is None and sizes[served].max() <= padded[-2] >= max(buckets or ())
+        ):
+            del padded[-1]  # the given buckets hold everything
+        self._shards = prepared.shards(self.split)
+        self._plan = make_plan(
+            served,
+            np.searchsorted(padded[:-1], sizes) if len(padded) > 1 else np.zeros(len(served), np.uint8),
+            blocks,
+            [shard.examples for shard in self._shards],
+            [shard.records.checksum.size + shard.index.checksum.size for shard in self._shards],
+            memory_budget,
+            Shape(batch_size, _group(layout, batch_size), drop_remainder),
+        )
+        if not self._plan.windows:
+            raise OptionError(f"{split} fills no batch of {batch_size}, so drop_remainder leaves nothing.")
+
+        self.name, self.label_names, self.tokenizer = prepared.name, prepared.label_names, layout.tokenizer
+        self.batch_size, self.epochs, self.start_step = batch_size, epochs, start_step
+        self.steps_per_epoch = len(self._plan.steps.slots)
+        self._lengths, self._bucketed = padded, buckets is not None
+        self._seed = seed if training else None
+        self._take_host(host_index, host_count)
+
+    def _take_host(self, host_index: int, host_count: int) -> None:
+        _check_range("host_count", host_count, 1)
+        _check_range("host_index", host_index, 0, host_count - 1)
+        if self.batch_size % host_count:
+            raise OptionError(
+                f"batch_size must be a multiple of the {host_count} hosts; got {self.batch_size}."
+            )
+        self.host_index, self.host_count = host_index, host_count
+        rows = self.batch_size // host_count
+        self._host = slice(host_index * rows, (host_index + 1) * rows)
+        self.specs = {
+            length: {
+                name: Spec((rows, *spec.shape), spec.dtype)
+                for name, spec in (self.layout.fields(length) | _COMMON_FIELDS).items()
+            }
+            for length in self._lengths
+        }
+        sizes = [sum(math.prod(spec.shape) * 4 for spec in fields.values()) for fields in self.specs.values()]
+        self.view = NumpyView(self._schedule(NUMPY), self._shards, Shapes(self._lengths, sizes))
+
+    def for_host(self, host_index: int, host_count: int) -> "Loader":
+        """The same batches, cut for another host."""
+        other = copy.copy(self)
+        other._take_host(host_index, host_count)
+        return other
+
+    @property
+    def spec(self) -> dict[Any, Any]:
+        """Shape and dtype by field; with `buckets`, one such dict per padded length."""
+        return self.specs if self._bucketed else self.specs[self._lengths[0]]
+
+    @functools.cached_property
+    def example_ids(self) -> list[str]:
+        """The corpus's own id of each example of the whole split, by `example_index`."""
+        return [
+            name for table in self.prepared.tables(self.split, ["id"]) for name in table["id"].to_pylist()
+        ]
+
+    @functools.cached_property
+    def padding_share(self) -> float:
+        """The share of an epoch's padded positions that hold no token, filler rows included."""
+        served = self._plan.classes != self._plan.class_count - 1
+        if not self.layout.size:
+            return 1 - float((self._plan.steps.slots >= 0).mean())
+        tokens, rows = self.layout.tokens(
+            functools.partial(self.prepared.index, self.split), self._lengths[-1]
+        )
+        cells = np.array(self._lengths)[self._plan.steps.buckets].sum() * self.batch_size * rows
+        return max(0.0, 1 - float(tokens[served].sum(dtype=np.int64) / cells))
+
+    @property
+    def span(self) -> Span:
+        return span_of(self.view.schedule, self.start_step, self.epochs)
+
+    @property
+    def steps(self) -> int | None:
+        """How many batches an iteration serves; None if it never ends."""
+        return None if self.epochs is None else max(0, self.epochs * self.steps_per_epoch - self.start_step)
+
+    def __len__(self) -> int:
+        if self.steps is None:
+            raise TypeError("A loader with epochs=None has no length.")
+        return self.steps
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self.view.batches(self.span)
+
+    def as_tf_dataset(self) -> "tf.data.Dataset":
+        """The same batches from a pure TensorFlow graph, which runs where textshards is not installed."""
+        from textshards.arrays.tf_ops import TENSORFLOW
+        from textshards.loader import tf_view
+
+        entries = len(self.prepared.manifest.index_entries)
+        schedule = functools.partial(self._schedule, TENSORFLOW)
+        return tf_view.dataset(schedule, self._shards, entries, self.specs, self.span, self.steps)
+
+    def _schedule(self, ops: Ops) -> Schedule:
+        return Schedule(
+            ops, self._plan, self.layout, self.prepared.manifest, seed=self._seed, host=self._host
+        )
+
+
+load = Loader
+
+_COMMON_FIELDS = {"example_mask": Spec(()), "example_index": Spec(())}
+
+
+def _layout(task: Task, prepared: Prepared, training: bool, options: dict[str, Any]) -> Layout:
+    known = [
+        name for name in inspect.signature(task.layout).parameters if name not in ("prepared", "training")
+    ]
+    if unknown := sorted(set(options) - set(known)):
+        raise OptionError(
+            f"The {task.name} task has the load options {', '.join(known)}; got {', '.join(unknown)}."
+        )
+    return task.layout(prepared, training=training, **options)
+
+
+def _default_length(task: Task, layout: Layout, prepared: Prepared) -> int:
+    if declared := layout.default_length or task.max_length:
+        return declared
+    longest = int(
+        lengths.rounded(np.array(max(prepared.manifest.longest(layout.size or "length"), layout.min_length)))
+    )
+    return min(longest, (layout.tokenizer and layout.tokenizer.max_length) or longest)
+
+
+def _group(layout: Layout, batch_size: int) -> int:
+    if not layout.blocks:
+        return 1
+    group = layout.blocks_per_group or batch_size
+    if batch_size % group:
+        raise OptionError(f"batch_size must be a multiple of blocks_per_group, {group}; got {batch_size}.")
+    return group
+
+
+def _check_range(name: str, value: Any, lowest: int, highest: int | None = None) -> None:
+    if not isinstance(value, int | np.integer) or value < lowest or (highest is not None and value > highest):
+        allowed = f"at least {lowest}" if highest is None else f"from {lowest} to {highest:,}"
+        raise OptionError(f"{name} must be a whole number {allowed}; got {value!r}.")

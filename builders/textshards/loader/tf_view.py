@@ -1,0 +1,106 @@
+"""The same batches as a tf.data pipeline of stock graph operations, which reads the shards itself."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from textshards.arrays import Array
+from textshards.arrays.flat import bounds_of
+from textshards.loader.plan import Window
+from textshards.loader.schedule import Loaded, Schedule, Span
+from textshards.stored.prepared import File, ShardFiles
+from textshards.tasks.layout import Spec
+
+
+def dataset(
+    make_schedule: Callable[[], Schedule],
+    shards: Sequence[ShardFiles],
+    entries: int,
+    specs: Mapping[int, Mapping[str, Spec]],
+    span: Span,
+    steps: int | None,
+) -> tf.data.Dataset:
+    """`specs` has the fields by padded length, and `entries` is the number of rows in a shard's index."""
+    with tf.device("CPU"):
+        schedule = make_schedule()
+        read = functools.partial(_read, schedule, shards, entries)
+
+        def batches(number: Array, loaded: Loaded) -> tf.data.Dataset:
+            examples, order = schedule.visit(number, schedule.window(number))
+            order = order[tf.where(number == span.first_visit, span.skipped_steps, 0) :]
+            # The window is captured, not passed on as an element, which would copy it for every step.
+            collate = functools.partial(_batch, schedule, specs, loaded, examples)
+            return tf.data.Dataset.from_tensor_slices(order).map(collate, num_parallel_calls=tf.data.AUTOTUNE)
+
+        stop = tf.int64.max if span.stop_visit is None else span.stop_visit
+        visits = tf.data.Dataset.range(span.first_visit, max(stop, span.first_visit))
+        if len(schedule.plan.windows) == 1:
+            whole = visits.take(1).map(lambda number: read(schedule.window(number)))
+            result = whole.flat_map(lambda loaded: visits.flat_map(lambda number: batches(number, loaded)))
+        else:
+            result = visits.map(lambda number: (number, read(schedule.window(number)))).prefetch(1)
+            result = result.flat_map(batches)
+        count = tf.data.INFINITE_CARDINALITY if steps is None else steps
+        options = tf.data.Options()
+        # Hosts take their slices through host_index; tf.distribute must not shard the steps again.
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+        return result.apply(tf.data.experimental.assert_cardinality(count)).with_options(options)
+
+
+def _batch(
+    schedule: Schedule, specs: Mapping[int, Mapping[str, Spec]], loaded: Loaded, examples: Array, step: Array
+) -> dict[str, Array]:
+    def of_length(length: int) -> dict[str, Array]:
+        batch = schedule.batch(loaded, examples, step, length)
+        return {name: tf.ensure_shape(batch[name], spec.shape) for name, spec in specs[length].items()}
+
+    branches = [functools.partial(of_length, length) for length in specs]
+    return (
+        branches[0]() if len(branches) == 1 else tf.switch_case(tf.gather(schedule.buckets, step), branches)
+    )
+
+
+def _read(schedule: Schedule, shards: Sequence[ShardFiles], entries: int, window: Window) -> Loaded:
+    first_rows = tf.constant(bounds_of(np.array([shard.examples for shard in shards])), tf.int32)
+    first_bytes = tf.constant(bounds_of(np.array([shard.records.checksum.size for shard in shards])))
+
+    def read_shard(number: Array) -> tuple[Array, Array, Array]:
+        index = tf.io.decode_raw(_checked([shard.index for shard in shards], number), tf.int32)
+        index = tf.reshape(index, [entries, first_rows[number + 1] - first_rows[number]])
+        starts = tf.cast(tf.gather(index, schedule.start_rows), tf.int64)
+        starts += first_bytes[number] - first_bytes[window.first_shard]
+        values = tf.gather(index, schedule.value_rows)
+        return (
+            _checked([shard.records for shard in shards], number),
+            tf.transpose(starts),
+            tf.transpose(values),
+        )
+
+    def add(number: Array, *arrays: tf.TensorArray) -> tuple[Array, ...]:
+        place = number - window.first_shard
+        return number + 1, *(a.write(place, part) for a, part in zip(arrays, read_shard(number), strict=True))
+
+    count = window.stop_shard - window.first_shard
+    kinds = [
+        (tf.string, []),
+        (tf.int64, [None, len(schedule.runs)]),
+        (tf.int32, [None, len(schedule.value_rows)]),
+    ]
+    empty = [tf.TensorArray(dtype, count, infer_shape=False, element_shape=shape) for dtype, shape in kinds]
+    _, data, starts, values = tf.while_loop(
+        lambda n, *_: n < window.stop_shard, add, (window.first_shard, *empty)
+    )
+    joined = tf.strings.reduce_join(data.stack())
+    return Loaded(joined, starts.concat(), values.concat(), first_rows[window.first_shard])
+
+
+def _checked(candidates: Sequence[File], number: Array) -> Array:
+    path = tf.gather([file.path for file in candidates], number)
+    expected = tf.gather(tf.constant([file.checksum.farmhash for file in candidates], tf.int64), number)
+    data = tf.io.read_file(path)
+    found = tf.bitcast(tf.fingerprint(tf.reshape(data, [1]))[0], tf.int64)
+    message = tf.strings.join([path, " is damaged: its hash is wrong. Build or copy the dataset again."])
+    with tf.control_dependencies([tf.debugging.Assert(found == expected, [message])]):
+        return tf.identity(data)

@@ -1,0 +1,62 @@
+"""The last stage: write the manifest and TFDS's metadata, and install the dataset under its name."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+
+from textshards import files
+from textshards.errors import InputError
+from textshards.prepare import identity
+from textshards.prepare.install import install
+from textshards.prepare.sharding import Merged
+from textshards.prepare.work import Step
+from textshards.stored import paths
+from textshards.stored.manifest import Checksum, Histogram, Manifest, Split
+from textshards.stored.prepared import Prepared
+
+
+def finish(step: Step, merged: Sequence[Merged]) -> list[Any]:
+    from textshards.prepare.metadata import write_metadata  # only this stage needs TFDS
+
+    job, work = step.job, step.work
+    for path, stamp in identity.stamps(job.recipe).items():
+        if job.stamps.get(path, stamp) != stamp:
+            raise InputError("the file changed during the build; nothing was kept", path)
+    sizes = work.load("sizes")
+    manifest = Manifest(
+        identity=job.identity,
+        task=step.task.name,
+        options=msgspec.to_builtins(step.task),
+        limit=step.limit,
+        inputs=job.digests,
+        facts=step.survey.facts,
+        features=step.task.features(step),
+        supervised_keys=step.task.supervised_keys(step),
+        file_format=job.recipe.file_format,
+        index_entries=merged[0].index_entries,
+        splits={
+            split: Split(
+                [shard for part in merged if part.split == split for shard in part.shards],
+                split not in step.survey.unlabelled,
+                {name: Histogram(sorted(h), [h[v] for v in sorted(h)]) for name, h in sizes[split].items()},
+            )
+            for split in dict.fromkeys([*step.splits, *sizes])
+        },
+        attachments={name: Checksum.of(step.attachment(name)) for name in _attachments(work.own_folder)},
+        report=step.accounts(),
+    )
+    files.write(f"{work.own_folder}/{paths.MANIFEST}", msgspec.json.encode(manifest))
+    write_metadata(job.about, manifest, work.staged)
+    install(Prepared(work.staged), job.data_dir, job.about.default_config, files.move)
+    return []
+
+
+def _attachments(folder: str, prefix: str = "") -> Iterator[str]:
+    for name in files.names_in(folder):
+        if name.startswith(".") or prefix + name in (paths.INDEX_FOLDER, paths.MANIFEST):
+            continue
+        if files.is_folder(f"{folder}/{name}"):
+            yield from _attachments(f"{folder}/{name}", f"{prefix}{name}/")
+        else:
+            yield prefix + name

@@ -1,0 +1,124 @@
+"""One text with one label, as in IMDB: token sequences or bags of words."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from textshards.arrays import Array, Ops
+from textshards.formats.base import Format, Source
+from textshards.formats.folders import text_format
+from textshards.stored.manifest import Feature
+from textshards.tally import Tally
+from textshards.tasks import labelled, labels
+from textshards.tasks.base import Chunk, Context, Examples
+from textshards.tasks.layout import Layout, Rows, Spec, count_examples
+from textshards.text import base as text
+
+if TYPE_CHECKING:
+    from textshards.stored.prepared import Prepared
+
+
+class Texts(labelled.Labelled, frozen=True, kw_only=True):
+    name = "texts"
+
+    keep_breaks: bool = False  # leave "<br />" in the text, rather than read it as a space
+    unlabelled_splits: tuple[str, ...] = ()  # whose folder names or label column are no labels
+
+    def reader(self, split: str, source: Source) -> Format:
+        return text_format(source, columns=self.columns, format=self.format)
+
+    def inspect(self, records: pa.Table, role: str, context: Context) -> tuple[pa.Table, Any]:
+        if role in self.unlabelled_splits and "label" in records.column_names:
+            records = records.drop_columns("label")
+        if not self.keep_breaks:
+            records = without_breaks(records, context.tally(role))
+        return super().inspect(records, role, context)
+
+    def texts(self, records: pa.Table) -> Iterable[text.Texts]:
+        return [records["text"]]
+
+    def features(self, context: Context) -> dict[str, Feature]:
+        return self.label_features(context) | {"text": labelled.text_feature(context.tokenizer)}
+
+    def supervised_keys(self, context: Context) -> tuple[Any, Any]:
+        return "text", "label"
+
+    def encode(self, chunk: Chunk, context: Context) -> Iterator[Examples]:
+        records, columns = self.labelled_rows(chunk, context)
+        single = context.tokenizer.single if context.tokenizer else text.Template()
+        columns["text"], lengths = labelled.encode_texts(
+            records["text"], context.tokenizer, single, columns["id"], context.tally(chunk.role)
+        )
+        yield Examples(chunk.role, columns, {"length": lengths + len(single.before) + len(single.after)})
+
+    def layout(
+        self, prepared: "Prepared", *, training: bool, bag_of_words: bool = False, drop_longer: bool = False
+    ) -> Layout:
+        return (Bags if bag_of_words else Sequences)(prepared, drop_longer and training)
+
+
+def without_breaks(records: pa.Table, tally: Tally) -> pa.Table:
+    """Reads HTML line breaks in the column "text" as spaces. Nothing else is taken for markup."""
+    texts = pc.replace_substring_regex(records["text"], r"<[bB][rR] ?/?>", " ")
+    changed = np.flatnonzero(
+        pc.not_equal(pc.binary_length(texts), pc.binary_length(records["text"])).to_numpy()
+    )
+    tally.add("repaired", "<br /> read as a space", labels.places(records, changed), len(changed))
+    return records.set_column(records.column_names.index("text"), "text", texts)
+
+
+class Sequences(Layout):
+    columns = ("text", "label")
+
+    def __init__(self, prepared: "Prepared", drop_longer: bool) -> None:
+        self.tokenizer: text.Tokenizer = prepared.require_tokenizer()
+        self.drop_longer = drop_longer
+        self.label = labelled.label_spec(prepared.manifest.features["label"])
+        self.longest = prepared.manifest.longest("length")
+        self.min_length = len(self.tokenizer.single.before) + len(self.tokenizer.single.after) + 1
+
+    def fields(self, length: int) -> dict[str, Spec]:
+        return {"text": Spec((length,)), "text_mask": Spec((length,)), "label": self.label}
+
+    def select(
+        self, index: Mapping[str, np.ndarray], chosen: np.ndarray, length: int, tally: Tally
+    ) -> np.ndarray:
+        if not self.drop_longer:
+            return super().select(index, chosen, length, tally)
+        longer = chosen & (index["length"] > length)
+        count_examples(tally, "skipped", f"longer than {length} tokens", longer)
+        return chosen & ~longer
+
+    def collate(self, ops: Ops, rows: Rows, length: int) -> dict[str, Array]:
+        ids, mask = labelled.pad_text(
+            ops,
+            rows.columns["text"],
+            self.tokenizer.single,
+            length,
+            longest=self.longest,
+            fill=self.tokenizer.pad_id,
+        )
+        return {"text": ids, "text_mask": mask, "label": rows.columns["label"]}
+
+
+class Bags(Sequences):
+    """Counts over the whole text, without special tokens. The length matters only to `drop_longer`."""
+
+    size = None
+    planned = ("length",)
+
+    def __init__(self, prepared: "Prepared", drop_longer: bool) -> None:
+        super().__init__(prepared, drop_longer)
+        self.default_length = self.longest
+
+    def fields(self, length: int) -> dict[str, Spec]:
+        return {"counts": Spec((self.tokenizer.vocab_size,), np.dtype(np.float32)), "label": self.label}
+
+    def collate(self, ops: Ops, rows: Rows, length: int) -> dict[str, Array]:
+        size, vocab_size = ops.size(rows.mask), self.tokenizer.vocab_size
+        row, ids = ops.flatten(labelled.inner(rows.columns["text"], self.tokenizer.single))
+        counts = ops.scatter(row * vocab_size + ids, 1, size * vocab_size, "float32")
+        return {"counts": ops.reshape(counts, [size, vocab_size]), "label": rows.columns["label"]}
