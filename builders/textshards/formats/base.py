@@ -16,6 +16,11 @@ class Source(NamedTuple):
     member: str = ""  # a glob over the paths inside an archive or folder; "" takes them all
     name: str = ""  # what messages call `path`, where that is a staged or downloaded copy
 
+    @property
+    def label(self) -> str:
+        """What messages call the source."""
+        return "::".join(filter(None, [self.name or self.path, self.member]))
+
 
 class Member(NamedTuple):
     """One file of a source. It can be opened only until the next member is asked for."""

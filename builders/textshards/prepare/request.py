@@ -73,7 +73,11 @@ def plan(request: Request) -> Planned:
     finder = Finder(entry, request.source, download_dir, manual_dir, verify_ssl=request.verify_ssl)
     given = {name: finder.sources(spec) for name, spec in _file_options(task, variant)}
     tokenizer = _tokenizer(entry, variant, task, given)
-    splits = {name: finder.sources(spec) for name, spec in variant.splits.items()}
+    splits = task.arrange_splits({name: finder.sources(spec) for name, spec in variant.splits.items()}, given)
+    if not splits:
+        raise OptionError(
+            'Name the files to read, as in splits={"train": "train.tsv"} or --split train=FILE.'
+        )
     recipe = Recipe(task, splits, given, tokenizer, request.limit, request.file_format)
     stamps = identity.stamps(recipe)
     digests = identity.digest_sources(recipe, finder.digests)
@@ -100,10 +104,6 @@ def plan(request: Request) -> Planned:
 
 
 def _check(request: Request) -> None:
-    if not request.variant.splits:
-        raise OptionError(
-            'Name the files to read, as in splits={"train": "train.tsv"} or --split train=FILE.'
-        )
     for split in request.variant.splits:
         if not re.fullmatch(r"\w+", split, re.ASCII) or split == "all":
             raise OptionError(

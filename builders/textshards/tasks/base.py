@@ -104,6 +104,12 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     max_length: Positive | None = None  # the loader's default; records are stored uncut
     shard_bytes: Annotated[int, msgspec.Meta(ge=1, le=1 << 29)] = 16 << 20
 
+    def arrange_splits(
+        self, splits: dict[str, list[Source]], files: Mapping[str, Sequence[Source]]
+    ) -> dict[str, list[Source]]:
+        """The splits to build, from those that were given and the file options. Runs on the user's machine."""
+        return splits
+
     def inputs(self, context: Context) -> list[Input]:
         """The files that workers read in parallel. By default, those of the splits."""
         return [
