@@ -1,0 +1,161 @@
+"""TREC runs and qrels: lines of fields, separated by white space or as a spreadsheet saves them."""
+
+import re
+from collections.abc import Iterator
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from textshards.errors import InputError
+from textshards.formats import columns, lines, sources
+from textshards.formats.base import Member, Source
+from textshards.tally import Tally
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_QUERY_HEADER = re.compile(r"q(?:uery)?[-_ ]?(?:id|no)?|topic[-_ ]?(?:id)?", re.IGNORECASE)
+_SAMPLE_LINES = 20
+
+
+class Shape(NamedTuple):
+    """How one file's lines are laid out."""
+
+    separator: str | None  # None: any white space
+    width: int
+    header: tuple[str, ...]
+    first_line: int  # of the data
+
+
+class Piece(NamedTuple):
+    text: lines.Piece
+    shape: Shape
+
+
+class _Fields:
+    """`parse` returns a table of `query`, `document`, `value` (float64), `file` and `line`."""
+
+    what: ClassVar[str]
+    value: ClassVar[str]
+    pattern: ClassVar[str]
+    layouts: ClassVar[dict[int, tuple[int, int]]]  # by number of fields: the document's and the value's
+
+    def cut(self, members: Iterator[Member]) -> Iterator[Piece]:
+        for member in members:
+            shape = None
+            for piece in lines.cut(member):
+                shape = shape or _shape(piece)
+                yield Piece(piece, shape)
+            if shape is None:
+                raise InputError("it has no rows", member.name)
+
+    def parse(self, piece: Piece, tally: Tally) -> pa.Table:
+        shape, file = piece.shape, piece.text.file
+        if shape.width not in self.layouts:
+            raise InputError(f"{self.what}; this one has {shape.width}", file, shape.first_line)
+        fields, numbers = _split(piece, tally)
+        counts = np.asarray(pc.list_value_length(fields))
+        for at in np.flatnonzero(counts != shape.width):
+            cause = f"the line has {counts[at]} fields, and the first has {shape.width}"
+            tally.reject("a line with too few or too many fields", InputError(cause, file, int(numbers[at])))
+        whole = np.flatnonzero(counts == shape.width)
+        starts = np.asarray(fields.offsets)[whole]
+        query, document, value = (
+            fields.values.take(columns.integers(starts + at)) for at in (0, *self.layouts[shape.width])
+        )
+        if shape.separator == ";":  # spreadsheets separate by semicolons where they write 3,8 for 3.8
+            value = pc.replace_substring(value, ",", ".")
+        table = columns.placed({"query": query, "document": document, "value": value}, file, numbers[whole])
+        good = pc.match_substring_regex(value, f"^{self.pattern}$")
+        for row in table.filter(pc.invert(good)).to_pylist():
+            cause = f"the {self.value}; got {row['value']!r}"
+            tally.reject("a score or grade that is no number", InputError(cause, file, row["line"]))
+        table = table.filter(good)
+        return table.set_column(2, "value", table["value"].cast(pa.float64()))
+
+
+class Run(_Fields):
+    what = "a line of a TREC run has 6 fields: query, Q0, document, rank, score and the run's name"
+    value = "score must be a number"
+    pattern = _NUMBER
+    layouts = {6: (2, 4), 5: (2, 4)}
+
+
+class Qrels(_Fields):
+    what = "a line of qrels has 4 fields (query, 0, document, grade) or 3 (query, document, grade)"
+    value = "grade must be a whole number below 1000"
+    pattern = r"[-+]?\d{1,3}(?:\.0*)?"
+    layouts = {4: (2, 3), 3: (1, 2)}
+
+
+def kind_of(source: Source) -> Literal["run", "qrels"] | None:
+    """What the first lines of a source show it to be."""
+    name = source.label
+    start = re.sub(rb"\r\n?", b"\n", lines.check_start(sources.head(source)[1], name))
+    if start.lstrip().startswith((b"{", b"[", b"<")):
+        return None
+    piece = lines.Piece(start[: start.rfind(b"\n") + 1] or start + b"\n", name, 1)
+    shape = _shape(piece)
+    rows = [
+        row for row in _split(Piece(piece, shape), Tally("skip"))[0].to_pylist() if len(row) == shape.width
+    ]
+    if shape.width in Run.layouts and _mostly([re.fullmatch(r"[\d.]+", row[3]) for row in rows]):
+        return "run"
+    if shape.width not in Qrels.layouts or not _mostly([re.fullmatch(_NUMBER, row[-1]) for row in rows]):
+        return None
+    if not all(re.fullmatch(Qrels.pattern, row[-1]) for row in rows) or (
+        shape.width == 3 and (not shape.header or shape.header[-1].lower() == "rank")
+    ):
+        raise InputError(
+            f"its {shape.width} fields a line could be a run or qrels. Write a run as `query Q0 document rank "
+            "score name`, and qrels as `query 0 document grade`",
+            name,
+            shape.first_line,
+        )
+    return "qrels"
+
+
+def _mostly(matches: list[re.Match[str] | None]) -> bool:
+    return 2 * matches.count(None) < len(matches)
+
+
+def _shape(piece: lines.Piece) -> Shape:
+    """Told from the first lines. Comments, a header, and a title above the header are no data."""
+    start = piece.data[: 1 << 16].decode(errors="replace").split("\n")
+    sample = [(n, line) for n, line in enumerate(start, piece.first_line) if line.strip(' \t,;"')]
+    sample = [(number, line) for number, line in sample if not line.startswith("#")][:_SAMPLE_LINES]
+    if not sample:
+        raise InputError("it has no rows", piece.file)
+    last = sample[-1][1]
+    # Ids such as DBpedia's hold commas, so those separate only where white space does not.
+    separator = next(
+        (s for s in ";," if len(re.split(rf"(?<!{s})\s+", last.strip())) < 3 <= len(last.split(s))), None
+    )
+    rows = [[cell.strip(' "') for cell in line.rstrip(",;").split(separator)] for _, line in sample]
+    for at, row in enumerate(rows[:-1]):
+        if len(row) >= 3 and _QUERY_HEADER.fullmatch(row[0]) and not re.search(r"\d", row[-1] + row[-2]):
+            return Shape(separator, len(rows[at + 1]), tuple(row), sample[at + 1][0])
+    return Shape(separator, len(rows[0]), (), sample[0][0])
+
+
+def _split(piece: Piece, tally: Tally) -> tuple[pa.ListArray, np.ndarray]:
+    """The fields of each line of data, and its number."""
+    text, shape = piece
+    if lines.is_utf8(text.data):
+        ends = np.append(0, lines.ends(text.data) + 1).astype(np.int32)
+        buffers = [None, pa.py_buffer(ends), pa.py_buffer(text.data)]
+        rows = pa.Array.from_buffers(pa.string(), len(ends) - 1, buffers)
+        numbers = np.arange(len(rows)) + text.first_line
+    else:
+        good = dict(lines.numbered(text, tally))
+        rows, numbers = columns.strings(list(good.values())), np.array(list(good), np.int64)
+    if shape.separator:
+        rows = pc.replace_substring(rows, shape.separator, " ")
+    if b'"' in text.data:
+        rows = pc.replace_substring_regex(rows, r'\B"([^"\s]*)"\B', r"\1")
+    rows = pc.utf8_trim(rows, " \t\r\n\ufeff\xa0")
+    comment = np.asarray(pc.starts_with(rows, "#").cast(pa.int8()))
+    kept = np.flatnonzero(
+        (np.asarray(pc.binary_length(rows)) > 0) & (comment == 0) & (numbers >= shape.first_line)
+    )
+    return pc.ascii_split_whitespace(rows.take(columns.integers(kept))), numbers[kept]
