@@ -13,6 +13,7 @@ from textshards.errors import InputError
 Kind = Literal["skipped", "repaired", "cut", "noted"]
 
 EXAMPLES_KEPT = 5
+EXAMPLES_SHOWN = 2
 
 
 class Count(msgspec.Struct):
@@ -22,7 +23,7 @@ class Count(msgspec.Struct):
     examples: list[str]  # example ids, or places in a file
 
     def __str__(self) -> str:
-        such_as = f" (such as {'; '.join(self.examples)})" if self.examples else ""
+        such_as = f" (such as {'; '.join(self.examples[:EXAMPLES_SHOWN])})" if self.examples else ""
         return f"{self.count:,} {self.kind}: {self.reason}{such_as}"
 
 

@@ -1,5 +1,6 @@
 """The five tasks: what each reads, how it encodes records, and how its rows become a batch."""
 
+import contextlib
 import importlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,16 @@ def make_task(name: str, options: Mapping[str, Any]) -> "Task":
     if unknown := sorted(set(options) - set(known)):
         raise OptionError(f"The {name} task has the options {', '.join(known)}; got {', '.join(unknown)}.")
     try:
-        return msgspec.convert(options, task, strict=False)
+        return msgspec.convert({k: _listed(task, k, v) for k, v in options.items()}, task, strict=False)
     except msgspec.ValidationError as error:
         raise OptionError(f"Bad option for the {name} task: {str(error).replace('$.', '')}") from None
+
+
+def _listed(task: type["Task"], option: str, value: Any) -> Any:
+    """Takes "a,b" for a list where the option cannot be that string, as typed on a command line."""
+    if isinstance(value, str):
+        kind = next(field.type for field in msgspec.structs.fields(task) if field.name == option)
+        for reading in (value, value.split(",")):
+            with contextlib.suppress(msgspec.ValidationError):
+                return msgspec.convert(reading, kind, strict=False)
+    return value

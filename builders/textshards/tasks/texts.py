@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from textshards.arrays import Array, Ops
 from textshards.formats.base import Format, Source
-from textshards.formats.folders import text_format
+from textshards.formats.folders import LabelFolders, text_format
 from textshards.stored.manifest import Feature
 from textshards.tally import Tally
 from textshards.tasks import labelled, labels
@@ -24,16 +24,20 @@ if TYPE_CHECKING:
 class Texts(labelled.Labelled, frozen=True, kw_only=True):
     name = "texts"
 
-    keep_breaks: bool = False  # leave "<br />" in the text, rather than read it as a space
+    # Whether "<br />" stays in the text or is read as a space. By default it stays, except for words.
+    keep_breaks: bool | None = None
     unlabelled_splits: tuple[str, ...] = ()  # whose folder names or label column are no labels
 
     def reader(self, split: str, source: Source) -> Format:
+        if self.format == "folders" and source.member.endswith(".txt"):  # no need to look into an archive
+            return LabelFolders(labelled=split not in self.unlabelled_splits)
         return text_format(source, columns=self.columns, format=self.format)
 
     def inspect(self, records: pa.Table, role: str, context: Context) -> tuple[pa.Table, Any]:
         if role in self.unlabelled_splits and "label" in records.column_names:
             records = records.drop_columns("label")
-        if not self.keep_breaks:
+        as_words = context.learner is not None and context.learner.kind == "words"
+        if as_words if self.keep_breaks is None else not self.keep_breaks:
             records = without_breaks(records, context.tally(role))
         return super().inspect(records, role, context)
 

@@ -1,0 +1,3 @@
+from textshards.cli import main
+
+main()
