@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count, takewhile
+from itertools import takewhile
 from string import ascii_lowercase
 from typing import Any, NamedTuple
 
@@ -151,11 +151,11 @@ class Wanted:
                     )
         for field in self.fields:
             # Labels under an unusual name would otherwise give an unlabelled split without a word.
-            if field.name == "label" and field.name not in chosen:
+            if field.name in ("label", "answer") and field.name not in chosen:
                 taken = {at for choice in chosen.values() for at in choice.positions}
                 for at, header in enumerate(headers):
-                    if "label" in normal(header) and at not in taken:
-                        cause = f"{header!r} may hold labels (if not, pass columns={{'label': None}})"
+                    if re.search(f"label|{field.name}", normal(header)) and at not in taken:
+                        cause = f"{header!r} may hold labels (if not, pass columns={{{field.name!r}: None}})"
                         raise _unclear(cause, field, headers, file, line)
         if not chosen:
             raise _unclear("no column has a usual name", self.fields[0], headers, file, line)
@@ -170,12 +170,14 @@ def _parts(candidate: Header | tuple[Header, ...]) -> tuple[Header, ...]:
 
 
 def _series(field: Field, headers: Sequence[str]) -> Iterator[tuple[str, ...]]:
-    """Each run of two or more headers that are a stem and 0, 1, 2..., or 1, 2, 3..., or a, b, c..."""
+    """Each set of two or more headers that are a stem and a number, or a stem and a, b, c..., in order."""
     present = set(map(normal, headers)) if field.series else set()
     for stem in field.series:
-        for endings in (count(0), count(1), ascii_lowercase):
-            if len(run := tuple(takewhile(present.__contains__, (f"{stem}{end}" for end in endings)))) > 1:
-                yield run
+        numbered = [each for each in present if re.fullmatch(rf"{stem}\d+", each)]
+        lettered = list(takewhile(present.__contains__, (stem + letter for letter in ascii_lowercase)))
+        for run in (numbered, lettered):
+            if len(run) > 1:
+                yield tuple(sorted(run, key=lambda header: (len(header), header)))
 
 
 def _find(header: Header, headers: Sequence[str], prefer_exact: bool) -> list[int]:
