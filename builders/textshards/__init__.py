@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from textshards.scoring import score
     from textshards.stored.embeddings import embeddings
     from textshards.stored.report import report
+    from textshards.tasks.candidates.characters import characters
 
 _HOMES = {
     "Loader": "loader",
     "build": "building",
+    "characters": "tasks.candidates.characters",
     "embeddings": "stored.embeddings",
     "load": "loader",
     "report": "stored.report",
@@ -34,6 +36,7 @@ __all__ = [
     "Loader",
     "OptionError",
     "build",
+    "characters",
     "embeddings",
     "load",
     "report",

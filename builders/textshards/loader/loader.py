@@ -93,6 +93,9 @@ class Loader:
         prepared.require_tfrecords()
         task = tasks.make_task(prepared.manifest.task, prepared.manifest.options)
         self.layout = layout = _layout(task, prepared, training, task_options)
+        if layout.max_length and max_length not in (None, layout.max_length):
+            raise OptionError(f"The padded length is given twice: {layout.max_length} and {max_length}.")
+        max_length = layout.max_length or max_length
         self.split, chosen = resolve_slice(prepared, split)
         if training and layout.slice_refusal and not chosen.all():
             raise OptionError(layout.slice_refusal)

@@ -34,6 +34,7 @@ class Layout(abc.ABC):
     # The size that an example needs of the padded length, which buckets go by. None: nothing is padded.
     size: str | None = "length"
     default_length: int | None = None  # None: the longest example, rounded up
+    max_length: int | None = None  # the loader's option of that name, where a task has its own name for it
     min_length: int = 1  # the shortest padded length that `collate` can serve
     targets: tuple[str, ...] = ("label",)  # the fields that a model predicts
 

@@ -35,14 +35,7 @@ class Candidates(Task, frozen=True, kw_only=True):
     answer_as: answers.Reading | None = None  # of a table; None: whichever fits its split
     tokenized: bool | None = None  # split at whitespace only; None: where the format is tokenized
     ignore_case: bool | None = None  # in finding mentions; None: where the format lower-cases candidates
-    # The defaults of the load options of these names. Records are stored uncut.
-    para_limit: Positive | None = None
-    ques_limit: Positive | None = None
-    char_limit: Positive = 16
-
-    def __post_init__(self) -> None:
-        if self.para_limit and self.max_length and self.para_limit != self.max_length:
-            raise ValueError(f"para_limit is max_length; got {self.para_limit} and {self.max_length}")
+    ques_limit: Positive | None = None  # the loader's default; records are stored uncut
 
     def reader(self, split: str, source: Source) -> Format:
         return Questions(format=self.format, columns=self.columns)
@@ -133,7 +126,7 @@ class Candidates(Task, frozen=True, kw_only=True):
         training: bool,
         para_limit: int | None = None,
         ques_limit: int | None = None,
-        char_limit: int | None = None,
+        char_limit: int = 16,
         candidate_limit: int | None = None,
         drop_unmentioned: bool = False,
     ) -> CandidatesLayout:
@@ -144,9 +137,9 @@ class Candidates(Task, frozen=True, kw_only=True):
         longest = prepared.manifest.longest
         return CandidatesLayout(
             prepared,
-            para_limit=para_limit or self.para_limit or self.max_length,
+            para_limit=para_limit,
             ques_limit=int(ques_limit or self.ques_limit or -(-max(longest("ques_length"), 1) // 8) * 8),
-            char_limit=int(char_limit or self.char_limit),
+            char_limit=char_limit,
             candidate_limit=int(candidate_limit or longest("candidate_length")),
             drop_unmentioned=drop_unmentioned and training,
         )

@@ -39,7 +39,7 @@ class CandidatesLayout(Layout):
         drop_unmentioned: bool,
     ) -> None:
         self.prepared, self.tokenizer = prepared, prepared.tokenizer
-        self.default_length = para_limit
+        self.max_length = para_limit
         self.ques_limit, self.char_limit, self.candidate_limit = ques_limit, char_limit, candidate_limit
         self.candidate_count = prepared.manifest.longest("candidate_count")
         self.drop_unmentioned = drop_unmentioned
