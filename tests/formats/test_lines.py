@@ -10,7 +10,7 @@ from textshards.tally import Tally
 
 @given(
     st.lists(st.text("aé \x85\u2028\x0b\x0c", max_size=6), min_size=1),
-    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from(["\n", "\r\n", "\r", "\r\r\n"]),
     st.sampled_from(["", "\ufeff"]),
     st.booleans(),
     st.integers(1, 30),

@@ -54,6 +54,7 @@ SAVED = {
     "unquoted": unquoted([HEADER, *ROWS]),
     "bom crlf": "\ufeff" + unquoted([HEADER, *ROWS], "\r\n"),
     "cr": unquoted([HEADER, *ROWS], "\r"),
+    "cr cr lf": unquoted([HEADER, *ROWS], "\r\r\n"),
     "no last end": unquoted([HEADER, *ROWS])[:-1],
     "tabs after the header only": unquoted([[*HEADER, "", ""], *ROWS]),
     "tabs after the rows only": unquoted([HEADER, *([*row, ""] for row in ROWS)]),
@@ -122,19 +123,29 @@ def test_exported_tsv_wherever_the_evidence_is(order, proof):
 
 @pytest.mark.parametrize("between", [[], FILLER])
 def test_stray_quotes_that_pair_up_merge_nothing(between):
-    rows = [*FILLER, ['"opens', "b", "0"], *between, ['closes"', "b", "1"]]
+    rows = [*FILLER, ['"opens', "b", "0"], *between, ['""closes"', "b", "1"]]
     assert read(unquoted([HEADER, *rows]), piece_bytes=5000) == rows
+
+
+def test_stray_quotes_do_not_hide_a_short_row():
+    rows = [['"opens', "b", "0"], ["short"], ['closes"', "b", "1"]]
+    assert read(unquoted([HEADER, *rows]), tally=Tally("skip")) == rows[::2]
 
 
 def test_the_format_settles_an_unclear_tsv():
     text = 'text\tlabel\n"a, b"\t0\n"c"\t1\nd\t1\n'
-    assert read(text, TEXT_FIELDS, keys=["text"]) == [['"a, b"'], ['"c"'], ["d"]]
+    tally = Tally()
+    assert read(text, TEXT_FIELDS, tally=tally, keys=["text"]) == [['"a, b"'], ['"c"'], ["d"]]
+    assert "were kept; format='csv'" in tally.counts[0].reason
     assert read(text, TEXT_FIELDS, keys=["text"], format="csv") == [["a, b"], ["c"], ["d"]]
     assert read('text\n"a, b"\n', TEXT_FIELDS, format="tsv_unquoted") == [['"a, b"']]
 
 
 def cells(alphabet):
-    return st.lists(st.lists(st.text(alphabet, max_size=5), min_size=2, max_size=2), min_size=1, max_size=8)
+    texts = st.text(alphabet, max_size=5)
+    return st.lists(
+        st.tuples(texts, texts).filter(lambda pair: set("".join(pair)) - {'"'}), min_size=1, max_size=8
+    )
 
 
 @settings(max_examples=150)
@@ -172,6 +183,7 @@ def test_line_breaks_in_quotes_cross_pieces():
 def test_a_typed_csv_may_have_spaces_and_bare_quotes():
     text = 'text, label\n5" nail,0\n "a, b" ,1\n"two\nlines",1\n'
     assert read(text, TEXT_FIELDS) == [['5" nail', "0"], ["a, b", "1"], ["two\nlines", "1"]]
+    assert read("label, text\n0, a b\n", TEXT_FIELDS) == [["a b", "0"]]
 
 
 @pytest.mark.parametrize(
@@ -181,6 +193,7 @@ def test_a_typed_csv_may_have_spaces_and_bare_quotes():
         (b"a,b, c,1", "has 4 columns.*needs quotes"),
         (b'"open,b,1', "opens a quote"),
         (b"caf\xe9,b,1", "0xE9 is not valid UTF-8"),
+        (b",,9.05", "row of totals"),
         (b'a,b,"3,8"', "one number or two"),
     ],
 )
@@ -228,6 +241,7 @@ def test_usual_headers(header, expected):
         ("text,true_label\na,b\n", "'true_label' may hold labels"),
         ("prose,stars\na,1\ntext,2\nb,3\n", "no column for 'text'"),
         ('{"prose": "a"}\n', "headers are 'prose'"),
+        ('{"text\\n": "a"}\n', "control character"),
     ],
 )
 def test_unclear_headers_are_listed(data, cause):

@@ -22,19 +22,22 @@ Cells = tuple[dict[int, pa.Array], Sequence[int] | np.ndarray]  # the chosen col
 class Piece(NamedTuple):
     text: lines.Piece
     choices: list[Choice]
-    separator: bytes
+    header: header_row.HeaderRow
     quoted: bool
-    headers: list[str]
-    titles: list[int]  # the lines above the header, in a file's first piece
+    notes: list[tuple[str, int]]  # (reason, line) of what `cut` found
 
     @property
     def file(self) -> str:
         return self.text.file
 
     def read(self, tally: Tally) -> Cells:
-        tally.add("noted", "lines above the header row", [f"{self.file}, line {at}" for at in self.titles])
+        for reason, line in self.notes:
+            tally.add("noted", reason, [f"{self.file}, line {line}"])
         positions = sorted({at for choice in self.choices for at in choice.positions})
-        return _read_regular(self, positions) or _read_rows(self, positions, tally)
+        cells, numbers = _read_regular(self, positions) or _read_rows(self, positions, tally)
+        if self.header.spaced:
+            cells |= {at: pc.utf8_ltrim(column, " ") for at, column in cells.items() if at}
+        return cells, numbers
 
 
 def cut(member: Member, wanted: Wanted, format: str | None, size: int) -> Iterator[Piece]:
@@ -50,26 +53,28 @@ def cut(member: Member, wanted: Wanted, format: str | None, size: int) -> Iterat
     choices = wanted.choose(header.headers, member.name, header.line)
     first = lines.Piece(data[header.end :], member.name, 1 + data.count(b"\n", 0, header.end))
     pieces = chain([first] if first.data else [], pieces)
+    notes = [("lines above the header row", line) for line in header.titles]
     settled: Iterator[tuple[lines.Piece, bool]]
     if format == "tsv_unquoted":
         settled = ((piece, False) for piece in pieces)
     elif header.separator == tsv.TAB and format != "csv":
-        settled = tsv.settle(pieces, _width(header.headers, choices), header.quoted)
+        settled = tsv.settle(pieces, _width(header.headers, choices), header.quoted, notes)
     else:
         boundary = partial(quoting.whole_rows, separator=header.separator)
         settled = ((piece, True) for piece in lines.regroup(pieces, boundary, "a quote is not closed"))
-    titles, filled = header.titles, False
+    filled = False
     for piece, quoted in settled:
-        yield Piece(piece, choices, header.separator, quoted, header.headers, titles)
-        titles, filled = [], filled or not quoting.is_blank(piece.data)
+        yield Piece(piece, choices, header, quoted, notes.copy())
+        notes.clear()
+        filled = filled or not quoting.is_blank(piece.data)
     if not filled:
         raise InputError("it has a header but no rows", member.name)
 
 
 def _read_regular(piece: Piece, positions: list[int]) -> Cells | None:
     """Reads a piece in which every row is a sound data row, or returns None."""
-    data, headers = piece.text.data, piece.headers
-    quotes = quoting.regular_quotes(data, piece.separator) if piece.quoted else np.zeros(0, np.intp)
+    data, headers = piece.text.data, piece.header.headers
+    quotes = quoting.regular_quotes(data, piece.header.separator) if piece.quoted else np.zeros(0, np.intp)
     # Arrow would end a row at a lone CR, and drop a BOM at the start.
     if quotes is None or len(quotes) % 2 or b"\r" in data or data[:1] == b"\xef" or not lines.is_utf8(data):
         return None
@@ -82,7 +87,7 @@ def _read_regular(piece: Piece, positions: list[int]) -> Cells | None:
                 column_names=list(map(str, range(len(headers)))), use_threads=False, block_size=len(data) + 1
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=piece.separator.decode(),
+                delimiter=piece.header.separator.decode(),
                 quote_char='"' if len(quotes) else False,
                 newlines_in_values=bool(len(quotes)),
                 ignore_empty_lines=False,
@@ -120,12 +125,12 @@ def _width(headers: list[str], choices: list[Choice]) -> int:
 
 def _read_rows(piece: Piece, positions: list[int], tally: Tally) -> Cells:
     data, file, following = piece.text
-    width, checked = _width(piece.headers, piece.choices), lines.is_utf8(data)
-    header = [normal(each) for each in piece.headers[:width]]
+    width, checked = _width(piece.header.headers, piece.choices), lines.is_utf8(data)
+    header = [normal(each) for each in piece.header.headers[:width]]
     probe = positions[0]
-    longest_header = 2 * len(piece.headers[probe].encode()) + 8
+    longest_header = 2 * len(piece.header.headers[probe].encode()) + 8
     kept, numbers = [], []
-    for row, cells in quoting.rows(data, piece.separator, piece.quoted):
+    for row, cells in quoting.rows(data, piece.header.separator, piece.quoted):
         line, following = following, following + row.count(b"\n")
         if cells is None:
             cause = 'a cell opens a quote that does not close at its end; a quote inside is written ""'
@@ -156,6 +161,10 @@ def _header_name(cell: bytes) -> str:
 
 
 def _misfit(piece: Piece, count: int, width: int) -> str:
-    model = "the header" if any(piece.headers) else "the first row"
+    model = "the header" if any(piece.header.headers) else "the first row"
     cause = f"the row has {count} column{'s' * (count > 1)}, but {model} has {width}"
-    return f"{cause}; a cell that holds {piece.separator.decode()!r} needs quotes" if count > width else cause
+    return (
+        f"{cause}; a cell that holds {piece.header.separator.decode()!r} needs quotes"
+        if count > width
+        else cause
+    )

@@ -19,6 +19,7 @@ class HeaderRow(NamedTuple):
     line: int
     end: int  # where the data begins
     quoted: bool  # whether the header row has quoted cells
+    spaced: bool  # whether a space follows each separator, as in a typed file
     titles: list[int]  # the lines above it that are not empty
 
 
@@ -60,7 +61,8 @@ def _rows(piece: lines.Piece, start: int, separator: bytes) -> list[HeaderRow]:
         if not quoting.is_blank(row):
             headers = [cell.decode(errors="replace").strip() for cell in cells or [row]]
             quoted = cells is not None and b'"' in row and cells != row[:-1].split(separator)
-            found.append(HeaderRow(separator, headers, line, end, quoted, [each.line for each in found]))
+            spaced = separator != b"\t" and 0 < row.count(separator) == row.count(separator + b" ")
+            found.append(HeaderRow(separator, headers, line, end, quoted, spaced, [at.line for at in found]))
             if len(found) == SEARCHED_ROWS:
                 break
         line += row.count(b"\n")

@@ -106,7 +106,7 @@ def _elements(piece: Piece) -> list[msgspec.Raw]:
         position = int(byte.rstrip(")") or 0)
         record = piece.first_record + max(0, int(np.searchsorted(piece.starts, position, "right")) - 1)
         line = _line(piece.data, position, piece.first_line)
-        raise InputError(f"record {record:,} is not valid JSON: {cause}", piece.file, line) from None
+        raise jsonl.malformed(cause, f"record {record:,}", piece.file, line) from None
 
 
 def _brackets(data: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -175,7 +175,7 @@ def _check_frame(before: bytes, after: bytes, file: str, line: int) -> None:
         jsonl.decoder(msgspec.Raw).decode(before + after)
     except JSON_ERRORS as error:
         cause = str(error).partition(" (byte ")[0]
-        raise InputError(f"what surrounds the array is not valid JSON: {cause}", file, line) from None
+        raise jsonl.malformed(cause, "what surrounds the array", file, line) from None
 
 
 def _skip_space(data: bytes, position: int) -> int:

@@ -1,5 +1,6 @@
 """Tables whose rows are JSON objects, one a line or in an array."""
 
+import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
@@ -61,6 +62,9 @@ def cut(member: Member, wanted: Wanted, is_array: bool, size: int) -> Iterator[P
         return
     keys = _keys(first)
     choices = wanted.choose(keys, member.name)
+    for key in (keys[at] for choice in choices for at in choice.positions):
+        if re.search(r'["\\\x00-\x1f]', key):  # msgspec cannot look such a key up
+            raise InputError(f"the key {key!r} has a quote, a backslash or a control character", member.name)
     found = {choice.field for choice in choices}
     usual = (header for field in wanted.fields if field not in found for header in field.headers)
     absent = tuple({header: 0 for header in usual if isinstance(header, str) and header not in keys})

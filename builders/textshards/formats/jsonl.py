@@ -47,4 +47,12 @@ def reject(error: Exception, file: str, line: int, tally: Tally, record: str = "
         cause = f"{record} does not have the expected fields: {error}"
         tally.reject("a field is missing or of the wrong type", InputError(cause, file, line))
     else:
-        tally.reject("not valid JSON", InputError(f"{record} is not valid JSON: {error}", file, line))
+        tally.reject("not valid JSON", malformed(str(error), record, file, line))
+
+
+def malformed(message: str, what: str, file: str, line: int) -> InputError:
+    """Words a syntax error from msgspec."""
+    hint = "; NaN, Infinity, comments and single quotes are not JSON" * ("invalid character" in message)
+    return InputError(
+        f"{what} is not valid JSON: {message.removeprefix('JSON is malformed: ')}{hint}", file, line
+    )

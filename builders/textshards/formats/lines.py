@@ -87,15 +87,17 @@ def _blocks(member: Member, size: int) -> Iterator[bytes]:
             position += size
             if held or b"\r" in block:
                 block = held + block
-                held = b"\r" if block.endswith(b"\r") else b""  # its LF may be in the next block
-                block = block.removesuffix(b"\r")
+                # The LF after a CR may be in the next block.
+                end = max(len(block.rstrip(b"\r")), len(block) - 2)
+                block, held = block[:end], block[end:]
                 if not _lone_crs(block):
                     block = block.replace(b"\r", b"")  # ten times as fast as replacing two bytes
                 else:
-                    block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n" if cr_ends_lines else b"\r")
+                    # Python's csv module writes CR CR LF on Windows.
+                    block = block.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n")
+                    block = block.replace(b"\r", b"\n") if cr_ends_lines else block
             yield block
-        if held:
-            yield b"\n"
+        yield b"\n" * len(held)
 
 
 def _lone_crs(data: bytes) -> int:

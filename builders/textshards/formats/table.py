@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import msgspec
 import pyarrow as pa
@@ -69,6 +70,7 @@ class Table:
         cells, numbers = piece.read(tally)
         values = {choice.field.name: _value(choice, cells) for choice in piece.choices}
         table = columns.placed(values, piece.file, numbers)
+        table = _without_textless_rows(table, piece, tally)
         if isinstance(piece, delimited.Piece):
             for choice in piece.choices:
                 if choice.field.numeric:
@@ -84,7 +86,8 @@ def _tell(start: bytes, member: Member) -> str | None:
     if _ARRAY.match(start):
         return "json"
     if not _OBJECT.match(start):
-        return "jsonl" if member.path.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")) else None
+        suffix = member.path.lower().removesuffix(".gz").rpartition(".")[2]
+        return {"json": "json", "jsonl": "jsonl", "ndjson": "jsonl"}.get(suffix)
     return "json" if not _OBJECT_LINE.match(start) and _ARRAY_KEY.search(start) else "jsonl"
 
 
@@ -98,13 +101,26 @@ def _value(choice: Choice, cells: dict[int, pa.Array]) -> pa.Array:
     return columns.utf8_strings(list(map(msgspec.json.encode, rows)))
 
 
+def _without_textless_rows(table: pa.Table, piece: Piece, tally: Tally) -> pa.Table:
+    """One empty text may be data. A row with several required fields all empty is a total or a note."""
+    required = [choice.field.name for choice in piece.choices if choice.field.required]
+    if len(required) < 2:
+        return table
+    filled = reduce(pc.or_, (pc.binary_length(table[name]).cast(pa.bool_()) for name in required))
+    empty_lines = table["line"].filter(pc.invert(filled)).to_pylist()
+    for line in empty_lines:
+        cause = f"{' and '.join(required)} are empty, as in a row of totals or notes"
+        tally.reject("a row without text", InputError(cause, piece.file, line))
+    return table.filter(filled) if empty_lines else table
+
+
 def _decimal_points(table: pa.Table, name: str, piece: delimited.Piece, tally: Tally) -> pa.Table:
     """Spreadsheets separate by semicolons where they write 3,8 for 3.8. Elsewhere that may be two values."""
     if not pc.any(pc.match_substring(table[name], ",")).as_py():
         return table
     has_comma = pc.match_substring_regex(table[name], r"^\s*[-+]?\d+,\d+([eE][-+]?\d+)?\s*$")
     found = table.filter(has_comma)
-    if piece.separator == b";":
+    if piece.header.separator == b";":
         places = [f"{piece.file}, line {line}" for line in found["line"][:EXAMPLES_KEPT].to_pylist()]
         tally.add("repaired", "decimal commas read as points", places, len(found))
         repaired = pc.if_else(has_comma, pc.replace_substring(table[name], ",", "."), table[name])

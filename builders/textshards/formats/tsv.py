@@ -20,12 +20,19 @@ TAB = b"\t"
 _QUOTED_CELL = re.compile(rb'"(?<![^\t\n]")((?:[^"]++|"")*+)"(?=[\t\n])')
 # Excel also quotes a cell for a comma or a semicolon.
 _NEEDS_QUOTES = re.compile(rb'[,;"\n\t]|\A\Z')
+_UNPROVEN = {
+    True: "quotes around whole cells were removed; format='tsv_unquoted' keeps them",
+    False: "quotes around whole cells were kept; format='csv' removes them",
+}
 
 
 def settle(
-    pieces: Iterator[lines.Piece], width: int, header_quoted: bool
+    pieces: Iterator[lines.Piece], width: int, header_quoted: bool, notes: list[tuple[str, int]]
 ) -> Iterator[tuple[lines.Piece, bool]]:
-    """Yields the data pieces of a file of `width` columns, cut at row ends, and whether to unquote each."""
+    """Yields the data pieces of a file of `width` columns, cut at row ends, and whether to unquote each.
+
+    Where the file allows both readings, adds (the choice made, line 1) to `notes`.
+    """
     evidence = _Evidence(width, header_quoted)
     with tempfile.SpooledTemporaryFile(8 * PIECE_BYTES) as spool:
         held, quoted = 0, None
@@ -38,7 +45,11 @@ def settle(
             held += 1
             if quoted is not None:
                 break
-        quoted = evidence.verdict() if quoted is None else quoted
+        if quoted is None:
+            quoted = evidence.verdict()
+            telling = evidence.bare_quote or evidence.rest or (evidence.doubled and not evidence.merges)
+            if held and not header_quoted and not telling:
+                notes.append((_UNPROVEN[quoted], 1))
         spool.seek(0)
         rest: Iterator[lines.Piece] = chain((pickle.load(spool) for _ in range(held)), pieces)
         if quoted:
@@ -54,6 +65,7 @@ class _Evidence:
         self.rest = b""  # a row whose quote is still open
         self.cells_open = False  # some cell starts with a quote
         self.bare_quote = False  # a quote inside an unquoted cell, which no writer that quotes leaves
+        self.merges = False  # quotes pair up around the ends of what may be whole rows
         self.doubled = self.needless = False
         self.rows = self.quoted_cells = 0
 
@@ -85,27 +97,35 @@ class _Evidence:
             quoted_misfits = sum(cells is None or self._misfit(cells) for _, cells in rows)
         else:
             quoted_misfits = self._misfits(data, quotes)
-        if quoted_misfits != literal_misfits:
-            return quoted_misfits < literal_misfits
-        return self._weigh_cells(data)
+        if quoted_misfits > literal_misfits:
+            return False
+        if quoted_misfits < literal_misfits and quoted_misfits + self._swallowed(data) < literal_misfits:
+            return True
+        self._weigh_cells(data)
+        return None
 
-    def _weigh_cells(self, data: bytes) -> bool | None:
+    def _swallowed(self, data: bytes) -> int:
+        """The lines that quoting would merge although the first and the last of them are whole rows."""
+        merged = (row[:-1].split(b"\n") for row, _ in quoting.rows(data, TAB, True) if row.count(b"\n") > 1)
+        return sum(
+            len(row) for row in merged if row[0].count(TAB) == row[-1].count(TAB) == self.width - 1 > 0
+        )
+
+    def _weigh_cells(self, data: bytes) -> None:
         """Both readings give rows of the right width, so it is down to what the quotes enclose."""
         cells = _QUOTED_CELL.findall(data)
         joined = b"".join(cells)
-        if b"\n" in joined and TAB in joined and not self.header_quoted:
-            return False  # two stray quotes that happen to pair up, around the ends of whole rows
+        self.merges |= b"\n" in joined and TAB in joined
         self.doubled |= b'"' in joined
         self.needless = self.needless or not all(map(_NEEDS_QUOTES.search, cells))
         self.rows += lines.count(data)
         self.quoted_cells += len(cells)
-        return None
 
     def verdict(self) -> bool:
         """Whether a file that ends without proof is quoted: if some writer would have quoted it like this."""
         if self.header_quoted:
             return True
-        if self.rest or self.bare_quote:
+        if self.rest or self.bare_quote or self.merges:
             return False
         return self.doubled or not self.needless or self.quoted_cells >= max(self.rows, 2)
 
