@@ -9,7 +9,7 @@ from textshards.formats.base import Member
 from textshards.formats.candidates.base import Question
 from textshards.tally import Tally
 
-_FIRST_LINE = re.compile(rb"\n(?= *1[ \t])")
+_FIRST_LINE = re.compile(rb"\n(?=[ \xef\xbb\xbf]*1[ \t])")  # joined files keep their BOMs
 _NUMBERED = re.compile(r"[\s\ufeff]*([0-9]{1,9})(?:\s|$)")
 _USUAL_NUMBERS = [f"{number} " for number in range(1, 22)]
 _LAST_LINE = "21 question<TAB>answer<TAB><TAB>first|second|..."
