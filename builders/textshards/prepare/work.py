@@ -4,6 +4,7 @@ Every file in it has a fixed name and is written whole, so a step that runs twic
 """
 
 import functools
+import hashlib
 import pickle
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -127,6 +128,17 @@ class Step:
     def records(self, chunk: Chunk) -> Any:
         records = self.work.load(self.work.shared("chunks")[chunk.number])
         return records[: chunk.rows] if chunk.rows < len(records) else records
+
+    def stash(self, data: bytes) -> str:
+        name = hashlib.sha256(data).hexdigest()[:32]
+        files.write(f"{self.work.folder}/stash/{name}", data)
+        return name
+
+    def stashed(self, name: str, ranges: Iterable[tuple[int, int]]) -> Iterator[bytes]:
+        with files.open_to_read(f"{self.work.folder}/stash/{name}") as file:
+            for start, end in ranges:
+                file.seek(start)
+                yield file.read(end - start)
 
     def attach(self, name: str, data: bytes) -> None:
         files.write(f"{self.work.own_folder}/{name}", data)

@@ -83,6 +83,12 @@ class Context(Protocol):
 
     def records(self, chunk: Chunk) -> Any: ...
 
+    def stash(self, data: bytes) -> str:
+        """Keeps bytes until the build ends, under the name that is returned. For any hook, on any worker."""
+
+    def stashed(self, name: str, ranges: Iterable[tuple[int, int]]) -> Iterator[bytes]:
+        """Reads only the given ranges of what was stashed."""
+
     def attach(self, name: str, data: bytes) -> None:
         """Stores a file with the dataset. Only for the hooks that run once: prelude, survey and learn."""
 
