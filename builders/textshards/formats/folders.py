@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from textshards.errors import InputError, OptionError
-from textshards.formats import columns, limits, lines, sources
+from textshards.formats import columns, lines, sources, streams
 from textshards.formats.base import PIECE_BYTES, Format, Member, Source
 from textshards.formats.fields import TEXT_FIELDS, Columns
 from textshards.formats.table import FORMATS, Table
@@ -48,13 +48,7 @@ class LabelFolders:
         piece, size = Piece([], [], [], []), 0
         for name, path, open_member in members:
             if _is_text(path) and path.count("/") >= least_depth:
-                with open_member() as stream:
-                    # Asking for the limit at once would allocate that much for every file.
-                    text = stream.read(1 << 16)
-                    if len(text) == 1 << 16:
-                        text += stream.read(limits.RECORD_BYTES)
-                if len(text) > limits.RECORD_BYTES:
-                    raise limits.too_long("the text", limits.RECORD_BYTES, name)
+                text = streams.read_whole(open_member(), name)
                 piece.names.append(name)
                 piece.paths.append(path)
                 piece.texts.append(text)

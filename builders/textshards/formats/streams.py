@@ -51,6 +51,18 @@ def take(stream: IO[bytes], size: int, name: str) -> Iterator[bytes]:
         yield chunk
 
 
+def read_whole(stream: IO[bytes], name: str) -> bytes:
+    """Reads and closes a file that is one text."""
+    with stream:
+        # Asking for the limit at once would allocate that much for every file.
+        text = stream.read(1 << 16)
+        if len(text) == 1 << 16:
+            text += stream.read(limits.RECORD_BYTES)
+    if len(text) > limits.RECORD_BYTES:
+        raise limits.too_long("the text", limits.RECORD_BYTES, name)
+    return text
+
+
 def cut_short(name: str) -> InputError:
     return InputError("it ends too early; the download or copy is incomplete", name)
 
