@@ -1,0 +1,79 @@
+"""What every reader of questions yields. Positions count characters (code points) from 0."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Annotated
+
+import msgspec
+
+# Stands between the paragraphs of a document, where they are seen as one text.
+PARAGRAPH_BREAK = "\n\n"
+
+Fact = tuple[str, int]  # a paragraph's title, and the number of one of its sentences
+
+
+class AnswerType(IntEnum):
+    UNLABELLED = -1
+    SPAN = 0
+    YES = 1
+    NO = 2
+    UNANSWERABLE = 3
+
+
+class Answer(msgspec.Struct, frozen=True, gc=False):
+    text: str
+    answer_start: int | None = None  # None: wherever the text occurs
+
+
+class Entity(msgspec.Struct, frozen=True, gc=False):
+    start: int
+    end: int  # one past the last character
+    label: Annotated[int, msgspec.Meta(ge=1, lt=1 << 31)] | str = 1
+
+
+class Document(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
+    """A question's context. Equal documents are tokenized once. Each paragraph starts a block."""
+
+    paragraphs: tuple[str, ...] = ()
+    titles: tuple[str, ...] = ()  # of the paragraphs
+    files: tuple[str, ...] = ()  # where the paragraphs are files of their own, which are joined in later
+    sentences: tuple[tuple[int, ...], ...] = ()  # for each paragraph, the lengths of its sentences
+    entities: tuple[Entity, ...] | None = None
+    summary: str | None = None
+
+    @property
+    def text(self) -> str:
+        return PARAGRAPH_BREAK.join(self.paragraphs)
+
+
+class Gold(msgspec.Struct, gc=False, omit_defaults=True):
+    """What a prediction is scored against. It is stored as JSON."""
+
+    answers: Sequence[str] = ()
+    facts: Sequence[Fact] = ()
+    subset: str = ""
+
+
+class Question(msgspec.Struct, gc=False):
+    format: str  # decides how answers are found and scored
+    id: str | None  # None: the question's number within its split
+    text: str
+    document: Document
+    # What to label. None: the input has no label. Empty: unanswerable, unless no question of the split
+    # has an answer or a type, which is how test files are often written.
+    answers: Sequence[Answer] | None
+    gold: Gold
+    file: str
+    line: int
+    type: AnswerType | None = None  # where the input states one
+
+
+def checked_entities(entities: Sequence[Entity] | None, context: str) -> tuple[Entity, ...] | None:
+    """Raises ValueError for an entity that is not inside its context."""
+    for entity in entities or ():
+        if not 0 <= entity.start < entity.end <= len(context):
+            raise ValueError(
+                f"an entity runs from {entity.start} to {entity.end}, "
+                f"but the context has the characters 0 to {len(context)}"
+            )
+    return None if entities is None else tuple(entities)
