@@ -1,5 +1,7 @@
 """The errors that a user can act on. The command line prints them as one message, without a traceback."""
 
+import numbers
+
 
 class Error(Exception):
     """The base of every error that textshards raises on purpose."""
@@ -28,3 +30,10 @@ class OptionError(Error, ValueError):
 
 class DataError(Error, OSError):
     """Prepared data is absent, incomplete or damaged, or could not be written."""
+
+
+def check_range(name: str, value: object, lowest: int, highest: int | None = None) -> None:
+    whole = int(value) if isinstance(value, numbers.Integral) else None
+    if whole is None or whole < lowest or (highest is not None and whole > highest):
+        allowed = f"at least {lowest}" if highest is None else f"from {lowest} to {highest:,}"
+        raise OptionError(f"{name} must be a whole number {allowed}; got {value!r}.")

@@ -1,11 +1,14 @@
 """The padded lengths of a loader: one, or one per bucket."""
 
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from textshards.errors import OptionError
+from textshards.errors import OptionError, check_range
+from textshards.stored.manifest import Manifest
+from textshards.tasks.base import Task
+from textshards.tasks.layout import Layout
 
 Buckets = Sequence[int] | Literal["auto"] | None
 
@@ -18,20 +21,63 @@ def rounded(lengths: np.ndarray) -> np.ndarray:
     return np.maximum(-(-lengths // tile), 1) * tile
 
 
-def given_lengths(buckets: Sequence[int], max_length: int | None, default: int) -> list[int]:
-    """The given buckets, and a last one for longer examples unless the caller's `max_length` cuts them."""
-    lengths = sorted(set(buckets))
-    if not lengths or not all(isinstance(length, int | np.integer) for length in lengths):
+class Wish(NamedTuple):
+    """The lengths that the options ask for, before the split has been looked at."""
+
+    longest: int  # longer examples are cut
+    buckets: Buckets
+
+
+def wish_of(layout: Layout, task: Task, manifest: Manifest, max_length: int | None, buckets: Buckets) -> Wish:
+    if layout.max_length and max_length not in (None, layout.max_length):
+        raise OptionError(f"The padded length is given twice: {layout.max_length} and {max_length}.")
+    max_length = layout.max_length or max_length
+    if buckets is not None and not layout.size:
+        raise OptionError("These batches have no length to bucket by.")
+    if isinstance(buckets, str | int) and buckets != "auto":
         raise OptionError(f'buckets must be "auto" or a list of lengths; got {buckets!r}.')
-    if max_length is not None and lengths[-1] > max_length:
-        raise OptionError(f"No bucket can be longer than max_length, {max_length}; got {lengths[-1]}.")
-    return sorted({*map(int, lengths), max(default, int(lengths[-1]))})
+    given = [] if buckets is None or isinstance(buckets, str) else list(buckets)
+    if max_length is not None:
+        check_range("max_length", max_length, layout.min_length, MAX_LENGTH)
+    for length in given:
+        check_range("A bucket", length, layout.min_length, max_length or MAX_LENGTH)
+    longest = max_length or max(_default_length(layout, task, manifest), *given, layout.min_length)
+    return Wish(int(longest), sorted(set(map(int, given))) if given else buckets)
+
+
+def _default_length(layout: Layout, task: Task, manifest: Manifest) -> int:
+    if declared := layout.default_length or task.max_length:
+        return declared
+    longest = int(rounded(np.array(manifest.longest(layout.size or "length"))))
+    return min(longest, (layout.tokenizer and layout.tokenizer.max_length) or MAX_LENGTH)
+
+
+def assign(
+    wish: Wish,
+    layout: Layout,
+    index: Mapping[str, np.ndarray],
+    served: np.ndarray,
+    count: int,
+    batch_size: int,
+) -> tuple[list[int], np.ndarray]:
+    """The padded lengths, ascending, and which of them each example of the split takes."""
+    if not wish.buckets or not layout.size:
+        return [wish.longest], np.zeros(len(served), np.uint8)
+    sizes = index[layout.size]
+    if isinstance(wish.buckets, str):
+        rows = np.repeat(sizes[served], index[layout.blocks][served]) if layout.blocks else sizes[served]
+        lengths = best_lengths(rows, wish.longest, layout.min_length, count, batch_size)
+    else:
+        # Examples that are longer than every given bucket get one more, rather than a cut nobody asked for.
+        beyond = min(sizes[served].max(), wish.longest) > wish.buckets[-1]
+        lengths = [*wish.buckets, *[wish.longest] * bool(beyond)]
+    return lengths, np.searchsorted(lengths[:-1], sizes).astype(np.int32)
 
 
 def best_lengths(sizes: np.ndarray, longest: int, shortest: int, count: int, batch_size: int) -> list[int]:
     """At most `count` rounded lengths up to `longest` that pad `sizes` least, filler rows included."""
-    needed = np.minimum(rounded(np.maximum(np.arange(longest + 1), shortest)), longest)
-    totals = np.bincount(needed, np.bincount(np.minimum(sizes, longest), minlength=longest + 1))
+    counts = np.bincount(np.minimum(sizes, longest))
+    totals = np.bincount(np.minimum(rounded(np.maximum(np.arange(len(counts)), shortest)), longest), counts)
     lengths = np.flatnonzero(totals)
     before = np.append(0, np.cumsum(totals[lengths]))
     # cost[i, j]: the cells of one bucket that serves lengths[i] to lengths[j].

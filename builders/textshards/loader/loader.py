@@ -4,8 +4,7 @@ import copy
 import functools
 import inspect
 import logging
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,9 +12,9 @@ import numpy as np
 from textshards import files, tasks
 from textshards.arrays import Ops
 from textshards.arrays.numpy_ops import NUMPY
-from textshards.errors import OptionError
+from textshards.errors import OptionError, check_range
 from textshards.loader import lengths
-from textshards.loader.numpy_view import Batch, NumpyView, Shapes
+from textshards.loader.numpy_view import Batch, NumpyView
 from textshards.loader.plan import Shape, make_plan
 from textshards.loader.schedule import Schedule, Span, span_of
 from textshards.stored.prepared import Dataset, Prepared, open_prepared
@@ -25,7 +24,11 @@ from textshards.tasks.base import Task
 from textshards.tasks.layout import Layout, Spec
 
 if TYPE_CHECKING:
+    import jax
     import tensorflow as tf
+    import torch
+
+    from textshards.loader.to_tensorflow import Fields
 
 # The budget affects the order of training batches, so its default does not depend on the machine.
 MEMORY_BUDGET = 2 << 30
@@ -83,62 +86,43 @@ class Loader:
         data_dir: files.PathLike | None = None,
         **task_options: Any,
     ) -> None:
-        _check_range("batch_size", batch_size, 1)
-        _check_range("seed", seed, 0, (1 << 64) - 1)
-        _check_range("epochs", 0 if epochs is None else epochs, 0)
-        _check_range("start_step", start_step, 0)
-        _check_range("max_buckets", max_buckets, 1, 64)
-        _check_range("memory_budget", memory_budget, 1)
+        check_range("batch_size", batch_size, 1)
+        check_range("seed", seed, 0, (1 << 64) - 1)
+        check_range("epochs", 0 if epochs is None else epochs, 0)
+        check_range("start_step", start_step, 0)
+        check_range("max_buckets", max_buckets, 1, 64)
+        check_range("memory_budget", memory_budget, 1)
         self.prepared = prepared = open_prepared(dataset, data_dir)
         prepared.require_tfrecords()
         task = tasks.make_task(prepared.manifest.task, prepared.manifest.options)
         self.layout = layout = _layout(task, prepared, training, task_options)
-        if layout.max_length and max_length not in (None, layout.max_length):
-            raise OptionError(f"The padded length is given twice: {layout.max_length} and {max_length}.")
-        max_length = layout.max_length or max_length
         self.split, chosen = resolve_slice(prepared, split)
         if training and layout.slice_refusal and not chosen.all():
             raise OptionError(layout.slice_refusal)
         if training and not allow_unlabelled and not prepared.split(self.split).labelled:
-            raise OptionError(
-                f"{split} has no labels. To train on it all the same, set allow_unlabelled=True."
-            )
+            raise OptionError(f"{split} has no labels. To train on it anyway, set allow_unlabelled=True.")
 
         index = prepared.index(self.split, {*filter(None, [layout.size, layout.blocks]), *layout.planned})
-        longest = _default_length(task, layout, prepared) if max_length is None else max_length
-        padded = [longest]
-        if buckets is not None and not layout.size:
-            raise OptionError("These batches have no length to bucket by.")
-        if buckets is not None and not (isinstance(buckets, str) and buckets == "auto"):
-            padded = lengths.given_lengths(buckets, max_length, longest)
-        for length in padded:
-            _check_range("A padded length", length, layout.min_length, lengths.MAX_LENGTH)
+        wish = lengths.wish_of(layout, task, prepared.manifest, max_length, buckets)
         tally = Tally()
-        served = layout.select(index, chosen, padded[-1], tally)
+        served = layout.select(index, chosen, wish.longest, tally)
         self.report: list[Count] = tally.counts
         if not served.any():
             raise OptionError(f"{split} has no examples to serve. {'; '.join(map(str, self.report))}".strip())
         for count in self.report:
             _log.warning("%s, %s: %s", prepared.info["name"], split, count)
 
-        sizes = index[layout.size] if layout.size else np.zeros(len(served), np.int32)
-        blocks = index[layout.blocks] if layout.blocks else None
-        if isinstance(buckets, str):
-            rows = sizes[served] if blocks is None else np.repeat(sizes[served], blocks[served])
-            padded = lengths.best_lengths(rows, longest, layout.min_length, max_buckets, batch_size)
-        elif (
-            len(padded) > 1 and max_length is None and sizes[served].max() <= padded[-2] >= max(buckets or ())
-        ):
-            del padded[-1]  # the given buckets hold everything
+        self._lengths, in_bucket = lengths.assign(wish, layout, index, served, max_buckets, batch_size)
         self._shards = prepared.shards(self.split)
+        self.blocks_per_group = _group(layout, batch_size)
         self._plan = make_plan(
             served,
-            np.searchsorted(padded[:-1], sizes) if len(padded) > 1 else np.zeros(len(served), np.uint8),
-            blocks,
+            in_bucket,
+            index[layout.blocks] if layout.blocks else None,
             [shard.examples for shard in self._shards],
             [shard.records.checksum.size + shard.index.checksum.size for shard in self._shards],
             memory_budget,
-            Shape(batch_size, _group(layout, batch_size), drop_remainder),
+            Shape(batch_size, self.blocks_per_group, drop_remainder),
         )
         if not self._plan.windows:
             raise OptionError(f"{split} fills no batch of {batch_size}, so drop_remainder leaves nothing.")
@@ -146,35 +130,40 @@ class Loader:
         self.name, self.label_names, self.tokenizer = prepared.name, prepared.label_names, layout.tokenizer
         self.batch_size, self.epochs, self.start_step = batch_size, epochs, start_step
         self.steps_per_epoch = len(self._plan.steps.slots)
-        self._lengths, self._bucketed = padded, buckets is not None
+        self._bucketed = buckets is not None
         self._seed = seed if training else None
-        self._take_host(host_index, host_count)
+        self._serve(self._rows_of(host_index, host_count))
 
-    def _take_host(self, host_index: int, host_count: int) -> None:
-        _check_range("host_count", host_count, 1)
-        _check_range("host_index", host_index, 0, host_count - 1)
-        if self.batch_size % host_count:
+    def _rows_of(self, host_index: int, host_count: int) -> range:
+        check_range("host_count", host_count, 1)
+        check_range("host_index", host_index, 0, host_count - 1)
+        rows, rest = divmod(self.batch_size, host_count)
+        if rest:
             raise OptionError(
-                f"batch_size must be a multiple of the {host_count} hosts; got {self.batch_size}."
+                f"batch_size must be a multiple of host_count, {host_count}; got {self.batch_size}."
             )
-        self.host_index, self.host_count = host_index, host_count
-        rows = self.batch_size // host_count
-        self._host = slice(host_index * rows, (host_index + 1) * rows)
+        return range(host_index * rows, (host_index + 1) * rows)
+
+    def _serve(self, rows: range) -> None:
+        self.rows = rows
         self.specs = {
             length: {
-                name: Spec((rows, *spec.shape), spec.dtype)
+                name: Spec((len(rows), *spec.shape), spec.dtype)
                 for name, spec in (self.layout.fields(length) | _COMMON_FIELDS).items()
             }
             for length in self._lengths
         }
-        sizes = [sum(math.prod(spec.shape) * 4 for spec in fields.values()) for fields in self.specs.values()]
-        self.view = NumpyView(self._schedule(NUMPY), self._shards, Shapes(self._lengths, sizes))
+        self._view = NumpyView(self._schedule(NUMPY), self._shards, self.specs)
+
+    def for_rows(self, rows: range) -> "Loader":
+        """The same steps, with these rows of each global batch."""
+        other = copy.copy(self)
+        other._serve(rows)
+        return other
 
     def for_host(self, host_index: int, host_count: int) -> "Loader":
-        """The same batches, cut for another host."""
-        other = copy.copy(self)
-        other._take_host(host_index, host_count)
-        return other
+        """The same steps, with another host's slice of each global batch."""
+        return self.for_rows(self._rows_of(host_index, host_count))
 
     @property
     def spec(self) -> dict[Any, Any]:
@@ -200,9 +189,15 @@ class Loader:
         cells = np.array(self._lengths)[self._plan.steps.buckets].sum() * self.batch_size * rows
         return max(0.0, 1 - float(tokens[served].sum(dtype=np.int64) / cells))
 
+    def example_order(self) -> np.ndarray:
+        """The `example_index` of every row that an iteration serves, end to end, without reading a shard."""
+        if self.epochs is None:
+            raise OptionError("example_order needs an end; got epochs=None.")
+        return self._view.example_order(self._span)
+
     @property
-    def span(self) -> Span:
-        return span_of(self.view.schedule, self.start_step, self.epochs)
+    def _span(self) -> Span:
+        return span_of(self._view.schedule, self.start_step, self.epochs)
 
     @property
     def steps(self) -> int | None:
@@ -218,7 +213,11 @@ class Loader:
         return True
 
     def __iter__(self) -> Iterator[Batch]:
-        return self.view.batches(self.span)
+        return self._view.batches(self._span)
+
+    def every(self, count: int, first: int = 0) -> Iterator[Batch]:
+        """Every `count`-th batch from the `first`, for workers that take turns. Others are not made."""
+        return self._view.batches(self._span, first, count)
 
     def as_tf_dataset(self) -> "tf.data.Dataset":
         """The same batches from a pure TensorFlow graph, which runs where textshards is not installed."""
@@ -227,12 +226,48 @@ class Loader:
 
         entries = len(self.prepared.manifest.index_entries)
         schedule = functools.partial(self._schedule, TENSORFLOW)
-        return tf_view.dataset(schedule, self._shards, entries, self.specs, self.span, self.steps)
+        return tf_view.dataset(schedule, self._shards, entries, self.specs, self._span, self.steps)
+
+    def as_jax(
+        self, sharding: "jax.sharding.Sharding", *, prefetch: int = 2
+    ) -> Iterator[dict[str, "jax.Array"]]:
+        """Global batches under `sharding`, `prefetch` steps ahead. Each process makes only its own rows."""
+        from textshards.loader import to_jax
+
+        return to_jax.batches(self, sharding, prefetch)
+
+    def as_keras(self, inputs: "Fields" = None, targets: "Fields" = None) -> "tf.data.Dataset":
+        """`(x, y, sample_weight)` for Keras, with weight 0 on filler. A list of fields gives a dict."""
+        from textshards.loader import to_tensorflow
+
+        return to_tensorflow.keras_dataset(self, inputs, targets)
+
+    def dataset_fn(self, context: "tf.distribute.InputContext") -> "tf.data.Dataset":
+        """Batches of one replica each, for `strategy.distribute_datasets_from_function`."""
+        from textshards.loader import to_tensorflow
+
+        host = self.for_host(context.input_pipeline_id, context.num_input_pipelines)
+        return to_tensorflow.replica_dataset(host, context.get_per_replica_batch_size(self.batch_size))
+
+    def input_fn(self, params: Mapping[str, Any]) -> "tf.data.Dataset":
+        """An Estimator's `input_fn`: batches of `params["batch_size"]` for the host in `params["context"]`."""
+        from textshards.loader import to_tensorflow
+
+        host = (
+            self.for_host(*params["context"].current_input_fn_deployment()[1:3])
+            if "context" in params
+            else self
+        )
+        return to_tensorflow.replica_dataset(host, params.get("batch_size", len(host.rows)))
+
+    def as_torch(self) -> "torch.utils.data.IterableDataset":
+        """Tensors for `DataLoader(..., batch_size=None)`, in the same order with any number of workers."""
+        from textshards.loader import to_torch
+
+        return to_torch.Batches(self)
 
     def _schedule(self, ops: Ops) -> Schedule:
-        return Schedule(
-            ops, self._plan, self.layout, self.prepared.manifest, seed=self._seed, host=self._host
-        )
+        return Schedule(ops, self._plan, self.layout, self.prepared.manifest, seed=self._seed, rows=self.rows)
 
 
 load = Loader
@@ -251,15 +286,6 @@ def _layout(task: Task, prepared: Prepared, training: bool, options: dict[str, A
     return task.layout(prepared, training=training, **options)
 
 
-def _default_length(task: Task, layout: Layout, prepared: Prepared) -> int:
-    if declared := layout.default_length or task.max_length:
-        return declared
-    longest = int(
-        lengths.rounded(np.array(max(prepared.manifest.longest(layout.size or "length"), layout.min_length)))
-    )
-    return min(longest, (layout.tokenizer and layout.tokenizer.max_length) or longest)
-
-
 def _group(layout: Layout, batch_size: int) -> int:
     if not layout.blocks:
         return 1
@@ -267,9 +293,3 @@ def _group(layout: Layout, batch_size: int) -> int:
     if batch_size % group:
         raise OptionError(f"batch_size must be a multiple of blocks_per_group, {group}; got {batch_size}.")
     return group
-
-
-def _check_range(name: str, value: Any, lowest: int, highest: int | None = None) -> None:
-    if not isinstance(value, int | np.integer) or value < lowest or (highest is not None and value > highest):
-        allowed = f"at least {lowest}" if highest is None else f"from {lowest} to {highest:,}"
-        raise OptionError(f"{name} must be a whole number {allowed}; got {value!r}.")

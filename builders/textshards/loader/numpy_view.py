@@ -1,16 +1,17 @@
 """Batches as NumPy arrays. Nothing here imports TensorFlow."""
 
 import itertools
+import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 
 from textshards.loader.plan import Window
 from textshards.loader.schedule import Loaded, Schedule, Span
 from textshards.stored.prepared import ShardFiles
+from textshards.tasks.layout import Spec
 
 Batch = dict[str, np.ndarray]
 
@@ -18,49 +19,49 @@ Batch = dict[str, np.ndarray]
 BYTES_AT_ONCE = 1 << 20
 
 
-class Shapes(NamedTuple):
-    lengths: Sequence[int]  # by bucket
-    batch_bytes: Sequence[int]
-
-
-class Stride(NamedTuple):
-    """Every `every`-th step from the `first`, for workers that take turns."""
-
-    first: int = 0
-    every: int = 1
-
-
 class NumpyView:
-    def __init__(self, schedule: Schedule, shards: Sequence[ShardFiles], shapes: Shapes) -> None:
+    def __init__(
+        self, schedule: Schedule, shards: Sequence[ShardFiles], specs: Mapping[int, Mapping[str, Spec]]
+    ) -> None:
         self.schedule = schedule
         self.shards = shards
-        self.shapes = shapes
+        self.lengths = list(specs)
+        sizes = [
+            sum(math.prod(s.shape) * s.dtype.itemsize for s in fields.values()) for fields in specs.values()
+        ]
+        self.steps_at_once = [max(1, BYTES_AT_ONCE // size) for size in sizes]
         self._whole: Loaded | None = None  # a split of one window stays in memory between iterations
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_whole": None}
 
-    def batches(self, span: Span, turn: Stride = Stride()) -> Iterator[Batch]:  # noqa: B008
-        skipped, first = span.skipped_steps, turn.first
+    def batches(self, span: Span, first: int = 0, every: int = 1) -> Iterator[Batch]:
+        first += span.skipped_steps
         for number, window, loaded in self._visits(span):
             examples, steps = self.schedule.visit(number, window)
-            steps, skipped = steps[skipped:], 0
-            yield from self._collated(loaded, examples, steps[first :: turn.every])
-            first = (first - len(steps)) % turn.every
+            yield from self._collated(loaded, examples, steps[first::every])
+            first = first - len(steps) if first >= len(steps) else (first - len(steps)) % every
             del loaded  # before the window after the next is read
+
+    def example_order(self, span: Span) -> np.ndarray:
+        order, skipped = [np.empty(0, np.int32)], span.skipped_steps
+        for number in range(span.first_visit, span.stop_visit):
+            examples, steps = self.schedule.visit(number, self.schedule.window(number))
+            order.append(self.schedule.rows(examples, steps[skipped:])[1]["example_index"])
+            skipped = 0
+        return np.concatenate(order)
 
     def _collated(self, loaded: Loaded, examples: np.ndarray, steps: np.ndarray) -> Iterator[Batch]:
         buckets = self.schedule.buckets[steps]
         edges = [0, *(np.flatnonzero(np.diff(buckets)) + 1).tolist(), len(steps)] if len(steps) else []
         for start, stop in itertools.pairwise(edges):
-            length, size = self.shapes.lengths[buckets[start]], self.shapes.batch_bytes[buckets[start]]
-            together = max(1, BYTES_AT_ONCE // size)
+            length, together = self.lengths[buckets[start]], self.steps_at_once[buckets[start]]
             for first in range(start, stop, together):
                 some = steps[first : min(first + together, stop)]
                 yield from _divided(self.schedule.batch(loaded, examples, some, length), len(some))
 
     def _visits(self, span: Span) -> Iterator[tuple[int, Window, Loaded]]:
-        numbers = range(span.first_visit, (1 << 62) if span.stop_visit is None else span.stop_visit)
+        numbers = range(span.first_visit, span.stop_visit)
         windows, abandoned = self.schedule.plan.windows, threading.Event()
         if len(windows) == 1:
             for number in numbers:

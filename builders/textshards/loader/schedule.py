@@ -32,7 +32,7 @@ class Schedule:
     """Visits are numbered on through the epochs: visit v is in epoch v // len(windows)."""
 
     def __init__(
-        self, ops: Ops, plan: Plan, layout: Layout, manifest: Manifest, *, seed: int | None, host: slice
+        self, ops: Ops, plan: Plan, layout: Layout, manifest: Manifest, *, seed: int | None, rows: range
     ) -> None:
         self.ops = ops
         self.plan = plan
@@ -49,7 +49,9 @@ class Schedule:
         self.buckets = ops.constant(plan.steps.buckets)
         self.short = ops.constant(plan.steps.short)
         tables = (table for table in plan.steps[2:] if table is not None)
-        self.tables = [ops.constant(np.ascontiguousarray(table[:, host])) for table in tables]
+        self.tables = [
+            ops.constant(np.ascontiguousarray(table[:, rows.start : rows.stop])) for table in tables
+        ]
 
     def window_order(self, epoch: Array) -> Array:
         count = len(self.plan.windows)
@@ -74,17 +76,25 @@ class Schedule:
         steps = order.arrange(ops, short, self._key(2, number), class_count=2, most=len(plan.steps.short))
         return Visit(examples + window.start, steps + window.first_step)
 
+    def rows(self, examples: Array, steps: Array) -> tuple[Array, dict[str, Array]]:
+        """For this host's rows of some steps: the examples to read, and the fields that all batches have."""
+        slots = self._entries(self.tables[0], steps)
+        mask = self.ops.cast(slots >= 0, "int32")
+        positions = self.ops.take(examples, self.ops.maximum(slots, -1 - slots))
+        return positions, {"example_mask": mask, "example_index": (positions + 1) * mask - 1}
+
     def batch(self, loaded: Loaded, examples: Array, steps: Array, length: int) -> dict[str, Array]:
         """This host's rows of one step or, end to end, of several steps of one bucket."""
         ops = self.ops
-        slots, *packed = (ops.reshape(ops.take(table, steps), [-1]) for table in self.tables)
-        mask = ops.cast(slots >= 0, "int32")
-        positions = ops.take(examples, ops.maximum(slots, -1 - slots))
+        positions, common = self.rows(examples, steps)
         rows = positions - loaded.first
         values = ops.unstack(ops.take(loaded.values, rows))
         columns = self._columns(loaded.data, ops.unstack(ops.take(loaded.starts, rows)), values)
-        batch = self.layout.collate(ops, Rows(columns, mask, *packed), length)
-        return batch | {"example_mask": mask, "example_index": (positions + 1) * mask - 1}
+        packed = [self._entries(table, steps) for table in self.tables[1:]]
+        return self.layout.collate(ops, Rows(columns, common["example_mask"], *packed), length) | common
+
+    def _entries(self, table: Array, steps: Array) -> Array:
+        return self.ops.reshape(self.ops.take(table, steps), [-1])
 
     def _columns(self, data: Array, starts: Sequence[Array], values: Sequence[Array]) -> Mapping[str, Array]:
         columns = dict(zip(self.layout.columns, values, strict=True))
@@ -109,7 +119,7 @@ class Span(NamedTuple):
 
     first_visit: int
     skipped_steps: int  # of the first visit
-    stop_visit: int | None
+    stop_visit: int
 
 
 def span_of(schedule: Schedule, start_step: int, epochs: int | None) -> Span:
@@ -120,5 +130,5 @@ def span_of(schedule: Schedule, start_step: int, epochs: int | None) -> Span:
         schedule.window_order(epoch)
     ]
     place = int(np.searchsorted(np.cumsum(sizes), step, "right"))
-    stop = None if epochs is None else epochs * len(windows)
+    stop = 1 << 62 if epochs is None else epochs * len(windows)
     return Span(epoch * len(windows) + place, step - int(sizes[:place].sum()), stop)

@@ -34,8 +34,7 @@ def dataset(
             collate = functools.partial(_batch, schedule, specs, loaded, examples)
             return tf.data.Dataset.from_tensor_slices(order).map(collate, num_parallel_calls=tf.data.AUTOTUNE)
 
-        stop = tf.int64.max if span.stop_visit is None else span.stop_visit
-        visits = tf.data.Dataset.range(span.first_visit, max(stop, span.first_visit))
+        visits = tf.data.Dataset.range(span.first_visit, max(span.stop_visit, span.first_visit))
         if len(schedule.plan.windows) == 1:
             whole = visits.take(1).map(lambda number: read(schedule.window(number)))
             result = whole.flat_map(lambda loaded: visits.flat_map(lambda number: batches(number, loaded)))
