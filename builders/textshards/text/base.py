@@ -69,7 +69,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 class Tokenizer(abc.ABC):
     """Text to ids, exactly as the tokenizer's own library gives them. Control tokens in text stay text.
 
-    The vocabulary is read on first use. One object serves one thread at a time.
+    The vocabulary is read on first use.
     """
 
     kind: str  # "huggingface", "sentencepiece", "subwords", "bytes" or "words"
@@ -136,7 +136,7 @@ class Tokenizer(abc.ABC):
         return self.settings.appended[beyond] if beyond >= 0 else self._token(int(token_id))
 
     def with_pair_template(self) -> "Tokenizer":
-        """This tokenizer or, if it has no pair template, one with [CLS] and [SEP] appended as two more ids."""
+        """This tokenizer or, if it has no pair template, one with two more ids: [CLS] and [SEP]."""
         if self.pair is not None:
             return self
         cls, sep = (self.vocab_size,), (self.vocab_size + 1,)

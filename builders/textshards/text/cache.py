@@ -1,5 +1,6 @@
 """The tokens of the pieces seen so far, found and gathered without a Python loop over the text."""
 
+import threading
 from collections.abc import Callable, Iterable
 from itertools import repeat
 
@@ -35,6 +36,7 @@ class Cache:
 
     def __init__(self, tokenize: Tokenize, record: np.dtype) -> None:
         self._tokenize, self._record = tokenize, record
+        self._lock = threading.Lock()
         self._clear()
 
     def _clear(self) -> None:
@@ -47,6 +49,14 @@ class Cache:
 
     def gather(self, pieces: Strings) -> tuple[np.ndarray, np.ndarray]:
         """The records of the pieces' tokens, end to end, and the byte at which each piece's records start."""
+        with self._lock:
+            try:
+                return self._gather(pieces)
+            except BaseException:
+                self._clear()  # an interrupt may have left the arrays out of step
+                raise
+
+    def _gather(self, pieces: Strings) -> tuple[np.ndarray, np.ndarray]:
         if len(self._entries) > MAX_PIECES or self._piece_bytes + len(self._records.values) > MAX_BYTES:
             self._clear()
         entries = self._probe(pieces)

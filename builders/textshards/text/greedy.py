@@ -4,7 +4,6 @@ import re
 import string
 
 import numpy as np
-import pyarrow.compute as pc
 
 from textshards.arrays.flat import bounds_of
 from textshards.text.base import Tokens
@@ -53,6 +52,8 @@ class Greedy:
 
     def match(self, pieces: Strings) -> tuple[np.ndarray, Tokens]:
         """The ascending indices of the pieces that fit and can be matched to their end, and their tokens."""
+        import pyarrow.compute as pc  # 40 ms, which reading prepared data should not pay
+
         fits = pc.match_substring_regex(pieces.arrow(), self._pattern).cast("uint8")
         chosen = np.flatnonzero(from_arrow(fits, np.uint8))
         words = pieces.take(chosen)

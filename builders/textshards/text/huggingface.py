@@ -11,7 +11,7 @@ from textshards.errors import InputError
 from textshards.text.base import Tokens
 from textshards.text.greedy import MAX_LENGTH, Greedy
 from textshards.text.huggingface_files import VOCAB_FILE, bert_definition
-from textshards.text.huggingface_rules import exact_rule, is_plain_bert
+from textshards.text.huggingface_rules import exact_rule, is_plain_bert, steps
 from textshards.text.pieces import PieceTokenizer, tokens_of
 from textshards.text.strings import Rule
 
@@ -77,9 +77,14 @@ class HuggingFaceTokenizer(PieceTokenizer):
         normalize = library.normalizer.normalize_str if library.normalizer else str
         return exact_rule(definition, normalize)
 
+    def _cuts_keep_offsets(self) -> bool:
+        # Together these keep the space in the offsets of a text's first token, and would in every piece's.
+        processors = steps(self._loaded[1].get("post_processor"))
+        return not any(step.get("trim_offsets") and step.get("add_prefix_space") for step in processors)
+
     def _tokenize(self, texts: list[str], offsets: bool) -> Tokens:
         library, _ = self._loaded
-        if self._cuts is None:
+        if self._cuts(offsets) is None:
             encodings = [library.encode(text, add_special_tokens=False) for text in texts]
             lengths = np.array(list(map(len, encodings)), np.int64)
         else:

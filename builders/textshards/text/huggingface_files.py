@@ -13,6 +13,7 @@ from textshards.text.huggingface_rules import steps
 
 JSON_FILE = "tokenizer.json"
 VOCAB_FILE = "vocab.txt"
+CONFIG_FILE = "tokenizer_config.json"
 
 # The content of another file of the same model, or None if there is none.
 Beside = Callable[[str], bytes | None]
@@ -53,7 +54,7 @@ def from_json(content: bytes, name: str, beside: Beside) -> Files:
 
 
 def from_vocab(content: bytes, name: str, beside: Beside) -> Files:
-    config = _config(beside, "tokenizer_config.json", name)
+    config = _config(beside, CONFIG_FILE, name)
     tokens = _vocab_tokens(content)
     names = {role: _content(config.get(f"{role}_token")) or usual for role, usual in _BERT_TOKENS.items()}
     if names["unk"] not in tokens:
@@ -152,7 +153,7 @@ def _settings(
         token.content: token.id for token in definition.added_tokens
     }
     size = max(len(vocab), 1 + max(ids.values(), default=0))
-    config = _config(beside, "tokenizer_config.json", name)
+    config = _config(beside, CONFIG_FILE, name)
     model = functools.cache(lambda: _config(beside, "config.json", name))
     single, pair = _templates(definition.post_processor, name)
     settings = Settings(

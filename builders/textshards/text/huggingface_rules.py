@@ -24,7 +24,14 @@ _LOCAL_NORMALIZERS = {
     "Precompiled",
 }
 _SPLIT_AT_SPACES = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
+# The patterns of Llama 3 and Qwen 2. No match goes on from a visible character to a space, or looks back.
+_WORD_PATTERNS = [
+    rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{digits}"
+    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+    for digits in (r"\p{N}{1,3}", r"\p{N}")
+]
 
+_OTHER_MARKS = "\u0e33\u0eb3\uff9e\uff9f"  # letters that join the character before them
 _PUNCTUATION = frozenset(string.punctuation)
 _ALPHANUMERIC = frozenset(string.ascii_letters + string.digits)
 _SPACES = frozenset(" \t\n\r")
@@ -44,27 +51,26 @@ def exact_rule(definition: dict[str, Any], normalize: Callable[[str], str]) -> R
     normalizers, splitters = steps(definition.get("normalizer")), steps(definition.get("pre_tokenizer"))
     added = [token for token in definition["added_tokens"] if not token["special"]]
     if not (
-        all(map(_is_local, normalizers))
-        and _splits_before_spaces(splitters)
+        _splits_before_spaces(splitters)
+        and all(_is_local(normalizer, splitters[0]) for normalizer in normalizers)
         and not any(_reaches_over_spaces(token, normalize) for token in added)
-        # This keeps the space in the offsets of a text's first token, and would in every piece's.
-        and not any(
-            s.get("trim_offsets") and s.get("add_prefix_space")
-            for s in steps(definition.get("post_processor"))
-        )
     ):
         return None
     names = [step["type"] for step in normalizers + splitters]
 
+    is_bert = is_plain_bert(definition)
+    # Precompiled may map a kind of space and the mark on it to a space, which would join the next one.
+    marks_vanish = "Precompiled" in names and splitters[0]["type"] not in _SPLIT_AT_SPACES
+
     def solid(char: str) -> bool:
         """Whether a word that ends in `char` still ends in no kind of space once it is normalized."""
-        last = normalize(char).rstrip(" " if names[0] == "BertNormalizer" else "")[-1:]
-        # Precompiled maps a character with its marks as one, perhaps to a space that would join the next.
-        may_vanish = {"Replace", "Strip"} & set(names) and unicodedata.category(char)[0] == "M"
-        return char.isprintable() and last.isprintable() and last not in " \u2581" and not may_vanish
+        if marks_vanish and (unicodedata.category(char)[0] == "M" or char in _OTHER_MARKS):
+            return False
+        last = (char if is_bert else normalize(char))[-1:]
+        return char.isprintable() and last.isprintable() and last not in " \u2581"
 
     pairs: list[tuple[Test, Test]] = [(solid, " ".__eq__)]
-    if is_plain_bert(definition):
+    if is_bert:
         chinese = normalizers[0]["handle_chinese_chars"]
 
         def alone(char: str) -> bool:
@@ -87,16 +93,17 @@ def is_plain_bert(definition: dict[str, Any]) -> bool:
     return names == ["BertNormalizer", "BertPreTokenizer"] and not added
 
 
-def _is_local(normalizer: Step) -> bool:
+def _is_local(normalizer: Step, splitter: Step) -> bool:
     if normalizer.get("type") == "Replace":
-        return normalizer["pattern"] == {"Regex": " {2,}"} and normalizer["content"] in (" ", "\u2581")
+        spaces = (" ", splitter.get("replacement"))
+        return normalizer["pattern"] == {"Regex": " {2,}"} and normalizer["content"] in spaces
     if normalizer.get("type") == "Strip":
         return not normalizer["strip_left"]
     return normalizer.get("type") in _LOCAL_NORMALIZERS
 
 
 def _splits_before_spaces(splitters: list[Step]) -> bool:
-    """Whether the pre-tokenizer always splits between a word and a space after it, and each side on its own."""
+    """Whether the pre-tokenizer splits between any word and a space, and then each side on its own."""
     if len(splitters) > 1 and splitters[0]["type"] == "Digits":
         splitters = splitters[1:]
     if not splitters:
@@ -107,6 +114,8 @@ def _splits_before_spaces(splitters: list[Step]) -> bool:
         return False
     if first["type"] == "ByteLevel":
         return bool(first.get("use_regex", True))
+    if first["type"] == "Split":
+        return first["pattern"].get("Regex") in _WORD_PATTERNS and first["behavior"] == "Isolated"
     if first["type"] == "Metaspace":
         return bool(first.get("split", True))
     return first["type"] in _SPLIT_AT_SPACES

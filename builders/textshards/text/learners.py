@@ -39,7 +39,7 @@ class Learner(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class WordsLearner(Learner):
-    """The most frequent words, or all of them. Of equally frequent words, the lower code points come first."""
+    """The most frequent words, or all of them. Equally frequent words are in code point order."""
 
     kind = "words"
     vocab_size: int | None = None

@@ -28,11 +28,17 @@ class PieceTokenizer(Tokenizer):
 
     @abc.abstractmethod
     def _rule(self) -> Rule | None:
-        """Where a cut provably changes no id and no offset. None sends whole texts to `_tokenize`."""
+        """Where a cut provably changes no id. None sends whole texts to `_tokenize`."""
 
     @abc.abstractmethod
     def _tokenize(self, texts: list[str], offsets: bool) -> Tokens:
         """The slow, exact tokenizer. `continues` may be left out, and then follows from the offsets."""
+
+    def _cuts_keep_offsets(self) -> bool:
+        return True
+
+    def _cuts(self, offsets: bool) -> Rule | None:
+        return None if offsets and not self._cuts_keep_offsets() else self._rule_once
 
     def _matcher(self) -> Greedy | None:
         """What tokenizes the commonest kind of piece just as `_tokenize` does, only faster."""
@@ -40,9 +46,10 @@ class PieceTokenizer(Tokenizer):
 
     def encode_batch(self, texts: Texts, *, offsets: bool = False) -> Tokens:
         strings = Strings.of(texts)
-        if self._cuts is None:
+        rule = self._cuts(offsets)
+        if rule is None:
             return self._complete(strings, offsets)
-        pieces, text_bounds = self._cuts.cut(strings)
+        pieces, text_bounds = rule.cut(strings)
         records, starts = (self._offsets_cache if offsets else self._ids_cache).gather(pieces)
         bounds = starts[text_bounds] // records.itemsize
         if not offsets:
@@ -55,7 +62,7 @@ class PieceTokenizer(Tokenizer):
         return Tokens(records["ids"].copy(), bounds, begins, ends, records["continues"].copy())
 
     @functools.cached_property
-    def _cuts(self) -> Rule | None:
+    def _rule_once(self) -> Rule | None:
         return self._rule()
 
     @functools.cached_property

@@ -4,12 +4,11 @@ import functools
 import hashlib
 import os
 import re
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from textshards.errors import DataError, InputError, OptionError
+from textshards.formats import storage
 from textshards.formats.base import Source
 from textshards.text import hub, huggingface_files, sentence_piece, subwords, utf8, words
 from textshards.text.base import Files, Read, Settings, Tokenizer
@@ -34,7 +33,7 @@ _CHOICES = (
 
 
 def resolve(spec: str, *, vocab_size: int | None = None, vectors: Source | None = None) -> Files | Learner:
-    """The files of a ready tokenizer, or the learner that will make them. Uses the network for a new model only."""
+    """A ready tokenizer's files, or the learner that will make them. A cached model needs no network."""
     spec = os.fspath(spec)
     word = spec.strip().lower()
     if vectors is not None and word != "words":
@@ -76,7 +75,7 @@ def open_tokenizer(read: Read) -> Tokenizer:
 
 
 def read_embeddings(read: Read) -> np.ndarray:
-    """float32 [vocab_size, dimensions], rows 0 and 1 zero. A read-only view of the bytes that `read` gives."""
+    """float32 [vocab_size, dimensions], rows 0 and 1 zero: a read-only view of the stored bytes."""
     settings = Settings.load(read)
     if "dimensions" not in settings.options:
         raise OptionError(
@@ -91,29 +90,23 @@ def read_embeddings(read: Read) -> np.ndarray:
 
 
 def _from_place(spec: str) -> Files:
-    path: Any
-    if "://" in spec:
-        from etils import epath
-
-        path = epath.Path(spec)
-    else:
-        path = Path(spec).expanduser()
-    if path.is_dir():
+    path = os.path.expanduser(spec)
+    if storage.is_folder(path):
         return _from_model(spec, functools.partial(_read_if_there, path))
-    suffix = path.suffix.lower()
-    if not path.exists():
+    suffix = os.path.splitext(path)[1].lower()
+    if not storage.exists(path):
         if suffix in _SUFFIXES or not _MODEL_NAME.fullmatch(spec):
             raise InputError(f"no such file or folder. A tokenizer is {_CHOICES}", spec)
         return _from_model(spec, functools.partial(hub.fetch, spec))
-    beside = functools.partial(_read_if_there, path.parent)
+    beside = functools.partial(_read_if_there, os.path.dirname(path))
     if suffix == ".json":
-        return huggingface_files.from_json(path.read_bytes(), spec, beside)
+        return huggingface_files.from_json(_read(path), spec, beside)
     if suffix == ".txt":
-        return huggingface_files.from_vocab(path.read_bytes(), spec, beside)
+        return huggingface_files.from_vocab(_read(path), spec, beside)
     if suffix in (".model", ".spm"):
-        return sentence_piece.from_file(path.read_bytes(), spec)
+        return sentence_piece.from_file(_read(path), spec)
     if suffix == ".subwords":
-        return subwords.from_file(path.read_bytes(), spec)
+        return subwords.from_file(_read(path), spec)
     raise InputError(f"a tokenizer file's name ends in one of {', '.join(_SUFFIXES)}", spec)
 
 
@@ -123,11 +116,18 @@ def _from_model(name: str, beside: Beside) -> Files:
     if content := beside(VOCAB_FILE):
         return huggingface_files.from_vocab(content, name, beside)
     cause = (
-        f"has neither a {JSON_FILE} nor a {VOCAB_FILE}. Pass the path of its SentencePiece .model, or write a "
-        f"{JSON_FILE} with transformers: AutoTokenizer.from_pretrained(...).save_pretrained(folder)"
+        f"found no folder or Hugging Face model of this name with a {JSON_FILE} or a {VOCAB_FILE}. "
+        "If the model has neither, pass the path of its SentencePiece .model, or a folder that you make with "
+        "transformers.AutoTokenizer.from_pretrained(name).save_pretrained(folder)"
     )
     raise InputError(cause, name)
 
 
-def _read_if_there(folder: Any, file: str) -> bytes | None:
-    return (folder / file).read_bytes() if (folder / file).exists() else None
+def _read(path: str) -> bytes:
+    with storage.open_file(path, path) as file:
+        return file.read()
+
+
+def _read_if_there(folder: str, file: str) -> bytes | None:
+    path = os.path.join(folder, file)
+    return _read(path) if storage.exists(path) else None

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from textshards.errors import InputError
 from textshards.text.base import Files, Settings, Tokens
@@ -20,30 +21,39 @@ _RUNS = re.compile(r"\w+|\W+")
 
 
 def store(subwords: Sequence[str]) -> Files:
-    lines = [_HEADER, "### Metadata: {}", *(f"'{subword}'" for subword in subwords), ""]
-    return from_file("\n".join(lines).encode(), "the learnt vocabulary")
+    """The format cannot hold line breaks, so the settings keep the subwords that have any."""
+    written = [subword.replace("\r", "\\r").replace("\n", "\\n") for subword in subwords]
+    broken = [(n, subword) for n, subword in enumerate(subwords) if subword != written[n]]
+    lines = [_HEADER, "### Metadata: {}", *(f"'{subword}'" for subword in written), ""]
+    return _settings(len(subwords), {"line_breaks": broken} if broken else {}).store(
+        "\n".join(lines).encode()
+    )
 
 
 def from_file(content: bytes, name: str) -> Files:
-    size = FIXED_IDS + len(parse(content, name))
-    return Settings(kind="subwords", main="vocabulary.subwords", vocab_size=size).store(content)
+    return _settings(len(parse(content, name)), {}).store(content)
+
+
+def _settings(count: int, options: dict[str, Any]) -> Settings:
+    return Settings(
+        kind="subwords", main="vocabulary.subwords", vocab_size=FIXED_IDS + count, options=options
+    )
 
 
 def parse(content: bytes, name: str) -> list[str]:
-    """The subwords of a file. They stand in single quotes, and may hold line breaks."""
-    text = content.decode("utf-8-sig")
-    if text.startswith(_HEADER + "\r\n"):
-        text = text.replace("\r\n", "\n")
-    header, _, body = [*text.split("\n", 2), "", ""][:3]
-    if header != _HEADER:
-        raise InputError(f"a .subwords file starts with the line {_HEADER!r}", name, 1)
-    body = body.rstrip("\n")
-    # A subword is never empty, so its first character cannot be the closing quote.
-    subwords = re.findall(r"'(.+?)'(?:\n(?=')|\Z)", body, re.DOTALL)
-    whole = "\n".join(f"'{subword}'" for subword in subwords)
-    if whole != body:
-        raise InputError("expected a subword in single quotes", name, 3 + whole.count("\n") + bool(whole))
-    return subwords
+    """The subwords of a file as TFDS reads them: each line without its first and last character."""
+    lines = content.decode("utf-8-sig").replace("\r", "").split("\n")
+    if lines[0] != _HEADER or not "".join(lines[1:2]).startswith("### Metadata"):
+        raise InputError(
+            f"a .subwords file starts with the lines {_HEADER!r} and '### Metadata: {{}}'", name, 1
+        )
+    for number, line in enumerate(lines[2:], 3):
+        # Unquoted lines without letters are what TFDS writes for a subword with a line break.
+        if not (line.startswith("'") and line.endswith("'")) and re.search(
+            r"\w", line.replace(UNDERSCORE, "")
+        ):
+            raise InputError(f"expected a subword in single quotes, got {line[:40]!r}", name, number)
+    return [line[1:-1] for line in lines[2:] if line[1:-1]]
 
 
 class Splitter:
@@ -84,7 +94,10 @@ class Splitter:
 class SubwordsTokenizer(PieceTokenizer):
     @functools.cached_property
     def subwords(self) -> list[str]:
-        return parse(self._content(), self.settings.main)
+        subwords = parse(self._content(), self.settings.main)
+        for n, subword in self.settings.options.get("line_breaks", ()):
+            subwords[n] = subword
+        return subwords
 
     @functools.cached_property
     def _splitter(self) -> Splitter:
@@ -144,12 +157,12 @@ class SubwordsTokenizer(PieceTokenizer):
         return tokens_of(ids, lengths, spans)
 
     def _decode(self, ids: list[int]) -> str:
-        count = len(self.subwords)
-        parts = (
-            re.sub(r"_\Z", " ", self.subwords[i - 1]).encode() if i <= count else bytes([i - count - 1])
-            for i in ids
-        )
-        return b"".join(parts).decode(errors="replace").replace(UNDERSCORE, "_")
+        return b"".join(map(self._bytes, ids)).decode(errors="replace")
+
+    def _bytes(self, token_id: int) -> bytes:
+        if token_id > len(self.subwords):
+            return bytes([token_id - len(self.subwords) - 1])
+        return re.sub(r"_\Z", " ", self.subwords[token_id - 1]).replace(UNDERSCORE, "_").encode()
 
     def _token(self, token_id: int) -> str:
         if token_id > len(self.subwords):

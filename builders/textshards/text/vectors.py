@@ -100,7 +100,7 @@ class _Table:
                 return int(fields[0])
         self.width = len(list(itertools.takewhile(_NUMBER.fullmatch, reversed(fields[1:]))))
         if not self.width:
-            cause = "expected a word and its numbers, parted by spaces, as in a GloVe, word2vec or fastText text file"
+            cause = "expected a word and its numbers, parted by spaces, as in GloVe or word2vec text"
             raise InputError(cause, self.name, head[0][0])
         return None
 
@@ -128,20 +128,28 @@ class _Table:
         self.matrix.write(rows[fresh].tobytes())
 
     def _parse_plain(self, block: list[Line]) -> tuple[list[str], np.ndarray]:
-        """Lines of one word and `width` numbers, with single spaces."""
-        if any(line.count(b" ") != self.width for _, line in block):
-            raise ValueError
-        parts = [line.partition(b" ") for _, line in block]
+        """Lines of one word and `width` numbers. Raises ValueError on any other."""
+        parts = [self._single_spaced(line).partition(b" ") for _, line in block]
         rows = _numbers(b" ".join([part[2] for part in parts])).reshape(len(block), self.width)
         return [part[0].decode() for part in parts], rows
 
+    def _single_spaced(self, line: bytes) -> bytes:
+        if line.count(b" ") == self.width and not line.startswith(b" "):
+            return line
+        fields = line.split()
+        if len(fields) != 1 + self.width:
+            raise ValueError
+        return b" ".join(fields)
+
     def _parse_odd(self, line: bytes) -> tuple[list[str], np.ndarray]:
         word, *fields = line.rsplit(None, self.width)
-        if b"\0" in line or any(not field.isascii() and b"\xff" in field for field in fields):
+        if b"\0" in line:
             raise ValueError("this is not UTF-8 text; save binary vectors in the text format")
         if len(fields) < self.width:
             raise ValueError(f"expected a word and {self.width} numbers, got {len(fields)}")
-        if b" " in word.strip() and _FRACTION.fullmatch(word.split()[-1]):
+        # "route 66" may be a word, unless the vector is of whole numbers too. "route 0.25" is not.
+        extra = _FRACTION if any(map(_FRACTION.fullmatch, fields)) else _NUMBER
+        if b" " in word.strip() and extra.fullmatch(word.split()[-1]):
             raise ValueError(f"expected a word and {self.width} numbers, got more")
         try:
             return [word.strip().decode()], _numbers(b" ".join(fields)).reshape(1, self.width)

@@ -42,7 +42,7 @@ _BEFORE_SPACES = Rule((not_space, _apart), (lambda char: _apart(char) and not_sp
 
 
 def split_words(texts: Texts, *, tokenized: bool = False, offsets: bool = False) -> Words:
-    """Splits at whitespace and around each punctuation mark or symbol; if `tokenized`, as `str.split` does."""
+    """Splits at whitespace and, unless `tokenized`, around each punctuation mark or symbol."""
     strings = Strings.of(texts)
     pieces, piece_bounds = (_AT_SPACES if tokenized else _AT_PUNCTUATION).cut(strings)
     kept = np.flatnonzero(~ends_in_space(pieces))
