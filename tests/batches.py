@@ -33,3 +33,12 @@ def run_python(code, *arguments, **options):
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
+
+
+def rows_by_id(loader):
+    return {
+        loader.example_ids[index]: {name: values[row] for name, values in batch.items()}
+        for batch in listed(loader)
+        for row, index in enumerate(batch["example_index"])
+        if index >= 0
+    }

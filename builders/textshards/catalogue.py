@@ -26,13 +26,15 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
     def updated(self, other: "Variant") -> "Variant":
         """Options are merged; the rest is replaced where `other` has it."""
-        renamed = other.tokenizer not in (None, self.tokenizer)
+        renamed = self.tokenizer is not None and other.tokenizer not in (None, self.tokenizer)
         return Variant(
             description=other.description or self.description,
             tokenizer=other.tokenizer or self.tokenizer,
             tokenizer_sha256=other.tokenizer_sha256 or (None if renamed else self.tokenizer_sha256),
             splits=other.splits or self.splits,
-            options=self.options | other.options,
+            # A size belongs to the tokenizer that it was declared with.
+            options={k: v for k, v in self.options.items() if not (renamed and k == "vocab_size")}
+            | other.options,
         )
 
 

@@ -104,12 +104,16 @@ def test_replicas_must_hold_whole_questions(samples):
     assert sum(map(len, questions)) == len(loader.example_ids)
 
 
-def test_input_fn_runs_in_a_session(numbered):
-    loader = textshards.load(numbered(10), "train", batch_size=8, training=True, epochs=None)
+@pytest.mark.parametrize("task", tasks.NAMES)
+def test_input_fn_runs_in_a_session(samples, task):
+    chosen = {"training": True, "epochs": None, "start_step": 1} | (
+        {"blocks_per_group": 2} if task == "spans" else {}
+    )
+    loader = textshards.load(samples(task), "train", batch_size=8, **chosen)
     context = types.SimpleNamespace(current_input_fn_deployment=lambda: ("/cpu:0", 1, 2, 2))
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         dataset = loader.input_fn({"batch_size": 2, "context": context})
         batch = tf.compat.v1.data.make_one_shot_iterator(dataset).get_next()
-        assert batch["label"].shape == (2,)
-        found = [session.run(batch)["text"].tolist() for _ in range(2)]
-    assert found[0] + found[1] == next(iter(loader))["text"][4:].tolist()
+        assert all(values.shape.is_fully_defined() and values.shape[0] == 2 for values in batch.values())
+        found = listed(session.run(batch) for _ in range(2))
+    assert joined([found[:1], found[1:]]) == listed([next(iter(loader.for_host(1, 2)))])

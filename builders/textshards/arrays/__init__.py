@@ -1,8 +1,8 @@
 """The few primitives that batches are made from. Plans and layouts are written once, over `Ops`.
 
-Arrays are int32 unless said otherwise, and also take `+ - * // %`, comparisons, `& | ~` on booleans and
+Arrays are int32 unless said otherwise, and also take `+ - * // %`, `< <= > >=`, `& | ~` on booleans and
 basic indexing such as `x[:, None]`, which NumPy and TensorFlow spell alike. TensorFlow does not mix
-dtypes: cast booleans before arithmetic.
+dtypes: cast booleans before arithmetic. In a TF1 graph, `==` does not compare values.
 """
 
 import dataclasses

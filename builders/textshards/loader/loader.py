@@ -250,7 +250,7 @@ class Loader:
         return to_tensorflow.replica_dataset(host, context.get_per_replica_batch_size(self.batch_size))
 
     def input_fn(self, params: Mapping[str, Any]) -> "tf.data.Dataset":
-        """An Estimator's `input_fn`: batches of `params["batch_size"]` for the host in `params["context"]`."""
+        """For an Estimator: batches of `params["batch_size"]` for the host in `params["context"]`."""
         from textshards.loader import to_tensorflow
 
         host = (

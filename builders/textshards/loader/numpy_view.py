@@ -1,7 +1,9 @@
 """Batches as NumPy arrays. Nothing here imports TensorFlow."""
 
+import contextlib
 import itertools
 import math
+import mmap
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -95,7 +97,7 @@ class NumpyView:
         schedule, shards = self.schedule, self.shards[window.first_shard : window.stop_shard]
         sizes = [shard.records.checksum.size for shard in shards]
         # Padding reads past the end of a run. Pages that are never touched take no memory.
-        data = np.empty(sum(sizes) + max(sizes), np.uint8)
+        data = _pages(sum(sizes) + max(sizes))
         examples = sum(shard.examples for shard in shards)
         starts = np.empty((examples, len(schedule.start_rows)), np.int64)
         values = np.empty((examples, len(schedule.value_rows)), np.int32)
@@ -110,6 +112,14 @@ class NumpyView:
         return Loaded(
             data, starts, values, sum(shard.examples for shard in self.shards[: window.first_shard])
         )
+
+
+def _pages(size: int) -> np.ndarray:
+    """Memory that goes back to the system when it is dropped; malloc would keep old windows."""
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    with contextlib.suppress(AttributeError, OSError):  # huge pages speed up random access, where they exist
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
 
 
 def _divided(rows: Mapping[str, np.ndarray], count: int) -> Iterator[Batch]:

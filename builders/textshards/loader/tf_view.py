@@ -29,7 +29,7 @@ def dataset(
 
         def batches(number: Array, loaded: Loaded) -> tf.data.Dataset:
             examples, order = schedule.visit(number, schedule.window(number))
-            order = order[tf.where(number == span.first_visit, span.skipped_steps, 0) :]
+            order = order[tf.where(tf.equal(number, span.first_visit), span.skipped_steps, 0) :]
             # The window is captured, not passed on as an element, which would copy it for every step.
             collate = functools.partial(_batch, schedule, specs, loaded, examples)
             return tf.data.Dataset.from_tensor_slices(order).map(collate, num_parallel_calls=tf.data.AUTOTUNE)
@@ -101,5 +101,5 @@ def _checked(candidates: Sequence[File], number: Array) -> Array:
     data = tf.io.read_file(path)
     found = tf.bitcast(tf.fingerprint(tf.reshape(data, [1]))[0], tf.int64)
     message = tf.strings.join([path, " is damaged: its hash is wrong. Build or copy the dataset again."])
-    with tf.control_dependencies([tf.debugging.Assert(found == expected, [message])]):
+    with tf.control_dependencies([tf.debugging.Assert(tf.equal(found, expected), [message])]):
         return tf.identity(data)

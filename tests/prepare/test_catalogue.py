@@ -1,0 +1,216 @@
+"""Every catalogue entry, on tiny archives in its official layout that are served from loopback."""
+
+import functools
+import hashlib
+import http.server
+import importlib
+import threading
+from pathlib import Path
+
+import msgspec
+import pytest
+import tensorflow as tf
+import tensorflow_datasets as tfds
+from apache_beam.options.pipeline_options import PipelineOptions
+
+import textshards
+from batches import indices, listed
+from corpora import as_bytes
+from textshards import builders, catalogue
+
+CONFIGS = [(name, config) for name, entry in catalogue.entries().items() for config in entry.configs]
+
+
+@pytest.fixture(scope="module")
+def server():
+    """Serves `server.responses[path]`: a status, a body, and the length that the header claims."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body, length = self.server.responses.get(self.path, (404, b"", 0))
+            self.send_response(status)
+            self.send_header("Content-Length", str(length))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.responses = {}
+        threading.Thread(target=running.serve_forever).start()
+        yield running
+        running.shutdown()
+
+
+def corpus_of(name):
+    return importlib.import_module(f"corpora.{catalogue.entries()[name].folder.name}")
+
+
+@pytest.fixture
+def stand_in(server, tmp_path, monkeypatch):
+    """Points a catalogue entry at its tiny files, and TFDS's default folder at an empty one."""
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    server.responses.clear()
+
+    def point(name):
+        entry, content = catalogue.entries()[name], corpus_of(name).files()
+        urls, lines = {}, []
+        for key in entry.corpus.downloads:
+            body = as_bytes(content[key])
+            server.responses[f"/{key}"] = (200, body, len(body))
+            urls[key] = f"http://127.0.0.1:{server.server_port}/{key}"
+            lines.append(f"{urls[key]}\t{len(body)}\t{hashlib.sha256(body).hexdigest()}\t{key}.bin\n")
+        for key, relative in entry.corpus.manual.items():
+            for inner, body in (
+                content[key] if isinstance(content[key], dict) else {"": content[key]}
+            ).items():
+                path = tmp_path / "downloads/manual" / relative / inner
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(as_bytes(body))
+        (tmp_path / "checksums.tsv").write_text("".join(lines))
+        corpus = msgspec.structs.replace(entry.corpus, downloads=urls)
+        entry = entry._replace(corpus=corpus, checksums=tmp_path / "checksums.tsv")
+        monkeypatch.setitem(catalogue.entries(), name, entry)
+        monkeypatch.setattr(builders.LISTED[name], "entry", entry)
+
+    return point
+
+
+@pytest.mark.parametrize("name", catalogue.entries())
+def test_every_download_has_a_checksum_and_every_model_a_pin(name):
+    entry = catalogue.entries()[name]
+    rows = (
+        [line.split("\t") for line in entry.checksums.read_text().splitlines()]
+        if entry.corpus.downloads
+        else []
+    )
+    assert all(int(size) > 0 and len(bytes.fromhex(sha256)) == 32 and file for _, size, sha256, file in rows)
+    urls = {
+        url
+        for given in entry.corpus.downloads.values()
+        for url in ([given] if isinstance(given, str) else given)
+    }
+    assert urls == {row[0] for row in rows}
+    assert all([entry.corpus.description, entry.corpus.homepage, entry.corpus.citation, entry.corpus.licence])
+    for variant in entry.configs.values():
+        assert bool(variant.tokenizer_sha256) == ("/" in variant.tokenizer)
+
+
+@pytest.mark.parametrize(("name", "config"), CONFIGS)
+def test_contract(stand_in, tmp_path, name, config):
+    stand_in(name)
+    builder = tfds.builder(f"{name}/{config}")
+    builder.download_and_prepare()
+    assert builder.data_dir == str(tmp_path / name / config / "1.0.0")
+    expected = corpus_of(name).expected(catalogue.entries()[name].task, config)
+    assert set(builder.info.splits) == set(expected)
+
+    for split, wanted in expected.items():
+        records = tf.data.TFRecordDataset(list(map(str, builder.info.splits[split].filepaths)))
+        examples = list(map(builder.info.features.deserialize_example_np, records.as_numpy_iterator()))
+        assert sorted(example["id"].decode() for example in examples) == sorted(wanted)
+        load = functools.partial(textshards.load, builder, split, batch_size=16)
+        if config == "plain_text":
+            with pytest.raises(textshards.OptionError, match="bytes, subwords8k"):
+                load()
+        else:
+            loader = load()
+            assert {loader.example_ids[i] for i in indices(listed(loader))} == set(wanted)
+        for example in examples:
+            for feature, value in wanted[example["id"].decode()].items():
+                found = example[feature]
+                if isinstance(found, bytes):
+                    assert found.decode() == value
+                elif isinstance(value, str):
+                    assert value in loader.tokenizer.decode(found).lower()
+                else:
+                    assert found.tolist() == value
+
+
+def count(dataset):
+    return int(dataset["train"].cardinality())
+
+
+def load_snli(**config):
+    prepare = {"download_config": tfds.download.DownloadConfig(**config)}
+    return tfds.load("snli_pairs/words", download_and_prepare_kwargs=prepare)
+
+
+def test_tfds_load_needs_only_the_name_and_later_no_server(stand_in, server, tmp_path):
+    stand_in("snli_pairs")
+    assert count(tfds.load("snli_pairs")) == 3
+    server.responses.clear()
+    next((tmp_path / "downloads").glob("*archive.bin")).unlink()
+    assert count(tfds.load("snli_pairs")) == 3
+    assert textshards.load("snli_pairs", "test", batch_size=2).name == "snli_pairs/bert_uncased:1.0.0"
+
+
+def test_an_example_limit_holds_before_and_after_a_full_build(stand_in):
+    stand_in("snli_pairs")
+    assert count(load_snli(max_examples_per_split=2)) == 2
+    assert not tfds.builder("snli_pairs/words").is_prepared()
+    assert count(tfds.load("snli_pairs/words")) == 3
+    assert count(load_snli(max_examples_per_split=1)) == 1
+    assert count(tfds.load("snli_pairs/words")) == 3
+
+
+def test_beam_options_are_honoured(stand_in):
+    stand_in("snli_pairs")
+    with pytest.raises(Exception, match="NoSuchRunner"):
+        load_snli(beam_options=PipelineOptions(["--runner=NoSuchRunner"]))
+    runner = "apache_beam.runners.portability.fn_api_runner.FnApiRunner"
+    assert count(load_snli(beam_options=PipelineOptions([f"--runner={runner}"]))) == 3
+
+
+def test_only_the_checksummed_file_and_declared_options_get_the_plain_name(stand_in, server, tmp_path):
+    stand_in("snli_pairs")
+    (tmp_path / "same.zip").write_bytes(server.responses["/archive"][1])
+    (tmp_path / "other.zip").write_bytes(server.responses.pop("/archive")[1] + b"\0")
+
+    def config(source, **options):
+        return textshards.build("snli_pairs/words", source=tmp_path / source, **options).builder_config.name
+
+    other = config("other.zip")
+    assert len({other, config("same.zip", vocab_size=5), "words"}) == 3
+    assert config("same.zip", tokenizer="words") == "words"
+    assert count(tfds.load(f"snli_pairs/{other}")) == 3
+
+
+@pytest.mark.parametrize("fault", ["html", "missing", "half"])
+def test_a_bad_download_keeps_nothing_and_a_manual_copy_builds_offline(stand_in, server, tmp_path, fault):
+    stand_in("snli_pairs")
+    _, body, length = server.responses["/archive"]
+    answers = {
+        "html": (200, b"<html>", 6),
+        "missing": (404, b"", 0),
+        "half": (200, body[: length // 2], length),
+    }
+    server.responses["/archive"] = answers[fault]
+    manual = tmp_path / "downloads/manual/archive.bin"
+    with pytest.raises(textshards.InputError, match=f"Put a copy of the file at {manual}"):
+        tfds.load("snli_pairs/words")
+    assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["checksums.tsv"]
+
+    manual.parent.mkdir(parents=True)
+    manual.write_bytes(body[:-1])
+    with pytest.raises(textshards.InputError, match=f"it has {length - 1:,} bytes, not {length:,}"):
+        tfds.load("snli_pairs/words")
+    manual.write_bytes(body)
+    assert count(tfds.load("snli_pairs/words")) == 3
+
+
+def test_manual_files_are_checked_again_and_replace_the_data(stand_in, tmp_path, monkeypatch):
+    stand_in("paws_pairs")
+    entry = catalogue.entries()["paws_pairs"]
+    corpus = catalogue.Corpus(manual={"archive": "paws"}, manual_instructions="Ask the librarian.")
+    monkeypatch.setattr(builders.LISTED["paws_pairs"], "entry", entry._replace(corpus=corpus))
+    with pytest.raises(textshards.InputError, match="Ask the librarian"):
+        tfds.load("paws_pairs/words")
+    folder = Path(tmp_path, "downloads/manual/paws/final")
+    folder.mkdir(parents=True)
+    for rows in (1, 2, 3):
+        for stem in ("train", "dev", "test"):
+            (folder / f"{stem}.tsv").write_text("sentence1\tsentence2\tlabel\n" + "a\tb\t1\n" * rows)
+        assert len(list(tfds.load("paws_pairs/words", split="train"))) == rows
+        assert len(list((tmp_path / "paws_pairs/words").rglob("*train.tfrecord*"))) == 1
