@@ -23,5 +23,8 @@ def expected(task, config):
     splits = {}
     for path, (split, label, text) in REVIEWS.items():
         shown = text if config == "plain_text" else text[:6].lower()
-        splits.setdefault(split, {})[path] = {"label": label, "text": shown}
+        if task == "texts":
+            splits.setdefault(split, {})[path] = {"label": label, "text": shown}
+        elif split != "unsupervised":
+            splits.setdefault(split, {})[path] = {"label": label, "input_ids": shown, "num_segments": 1}
     return splits

@@ -21,10 +21,10 @@ FIELDS = (
 )
 
 _SGML = re.compile(rb"<DOC(?:NO>|>\s*<| id=)", re.IGNORECASE)
-_DOC = re.compile(rb"<(/?)[Dd][Oo][Cc](\s[^<>]*+)?>")
+_DOC = re.compile(rb"<(/?)([Dd][Oo][Cc])(\s[^<>]*+)?>")
 _DOCNO = re.compile(rb"<DOCNO>\s*+([^<\s]++)\s*+</DOCNO>", re.IGNORECASE)
 _ID = re.compile(rb"""\bid\s*=\s*["']([^"'\s]+)""", re.IGNORECASE)
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"\s*')
 # What lies beside the documents on TREC's disks and in BEIR's folders.
 _BESIDE = re.compile(
     r"(?:^|/)(?:(?:aux|dtds|qrels)/|(?:read\.?me|readchg|readfrcg|licen[sc]e|md5sum|queries\.)[^/]*$)|\.dtd$",
@@ -54,7 +54,7 @@ class Documents:
 
     def cut(self, members: Iterator[Member]) -> Iterator[Piece]:
         for member in members:
-            if self.table.wanted.fields == FIELDS and _BESIDE.search(member.path):
+            if _BESIDE.search(member.path):
                 yield Piece("beside", member.name)
             else:
                 yield from self.cut_one(member)
@@ -115,51 +115,52 @@ def with_text(documents: pa.Table, tally: Tally) -> pa.Table:
 
 
 def _whole_documents(data: bytes) -> int:
-    found = data.rfind(b"</DOC>")
-    found = data.lower().rfind(b"</doc>") if found < 0 else found
-    end = data.find(b"\n", found) + 1
-    return end if found >= 0 and not _DOC.search(data, found + 1, end) else 0
+    opening = _DOC.search(data)
+    closing = b"</%b>" % (opening[2] if opening else b"DOC")
+    return data.rfind(closing) + len(closing) if closing in data else 0
 
 
 def _parse_sgml(piece: lines.Piece, tally: Tally) -> pa.Table:
     data = piece.data
     ids, bodies, numbers = [], [], []
-    opening, line, counted = None, piece.first_line, 0
+    opening, line, counted, closed = None, piece.first_line, 0, 0
 
     def reject(reason: str) -> None:
         tally.reject(reason, InputError(reason, piece.file, line))
 
     for tag in _DOC.finditer(data):
-        if opening and tag[1]:
+        if opening and tag[1] and tag[2] == opening[2]:
             body = data[opening.end() : tag.start()]
-            if name := _DOCNO.search(body) or _ID.search(opening[2] or b""):
+            if name := _DOCNO.search(body) or _ID.search(opening[3] or b""):
                 ids.append(name[1].decode(errors="replace"))
                 bodies.append(body)
                 numbers.append(line)
             else:
                 reject("the document has no <DOCNO> with one word in it")
-            opening = None
-        elif opening and not _begins_document(tag):
+            opening, closed = None, tag.end()
+        elif opening and (tag[1] or not _begins_document(tag, opening)):
             continue  # a tag of the crawled page itself
         else:
             if opening:
                 reject("the <DOC> has no </DOC>")
             line, counted = line + data.count(b"\n", counted, tag.start()), tag.start()
             opening = None if tag[1] else tag
-            if tag[1] and b"<DOCNO>" in data[data.rfind(b"</DOC>", 0, counted) + 1 : counted]:
+            if tag[1] and _DOCNO.search(data, closed, counted):
                 reject("the </DOC> has no <DOC>")
+            closed = tag.end()
     if opening:
         reject("the <DOC> has no </DOC>")
     values = {"id": columns.strings(ids), "markup": columns.utf8_strings(bodies).view(pa.binary())}
     return columns.placed(values, piece.file, numbers)
 
 
-def _begins_document(tag: re.Match[bytes]) -> bool:
-    return bool(_ID.search(tag[2] or b"") or _DOCNO.search(tag.string, tag.end(), tag.end() + 200))
+def _begins_document(tag: re.Match[bytes], like: re.Match[bytes]) -> bool:
+    named = _ID.search(tag[3] or b"") if like[3] else _DOCNO.search(tag.string, tag.end(), tag.end() + 200)
+    return tag[2] == like[2] and bool(named)
 
 
 def _parse_tabbed(piece: lines.Piece, tally: Tally) -> pa.Table:
-    """Further tabs are part of the text. A text wholly in quotes, with others doubled, is a spreadsheet's."""
+    """Further tabs are part of the text. Quotes stay, unless they are as a spreadsheet would add them."""
     ids, texts, numbers = [], [], []
     for number, line in lines.numbered(piece, tally):
         name, tab, text = line.partition("\t")
@@ -168,8 +169,10 @@ def _parse_tabbed(piece: lines.Piece, tally: Tally) -> pa.Table:
             cause = "the line does not begin with an id and a tab"
             tally.reject("a line without an id", InputError(cause, piece.file, number))
             continue
-        if text.startswith('"') and _QUOTED.fullmatch(cell := text.rstrip()):
-            text = cell[1:-1].replace('""', '"')
+        quoted = text.startswith('"') and _QUOTED.fullmatch(text)
+        if quoted and (line.startswith('"') or any(sign in quoted[1] for sign in '",\t')):
+            text = quoted[1].replace('""', '"')
+            tally.add("repaired", "a spreadsheet's quotes taken off", [name])
         ids.append(name)
         texts.append(text)
         numbers.append(number)

@@ -39,7 +39,8 @@ class Topics:
         self.fields = [_SHORT.get(name, name) for name in field.lower().split("+")]
         if not set(self.fields) <= set(QUERY_FIELDS):
             raise OptionError(
-                f"query_field must be one of {', '.join(QUERY_FIELDS)}, or several joined by '+'; got {field!r}."
+                f"query_field must be one of {', '.join(QUERY_FIELDS)}, or several joined by '+'; "
+                f"got {field!r}."
             )
         names = [("text",) * (name == "title") + QUERY_FIELDS[name] for name in self.fields]
         # `Documents` puts a field called "title" before the one called "text".

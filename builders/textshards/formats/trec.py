@@ -1,6 +1,7 @@
 """TREC runs and qrels: lines of fields, separated by white space or as a spreadsheet saves them."""
 
 import re
+import statistics
 from collections.abc import Iterator
 from typing import ClassVar, Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from textshards.tally import Tally
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _QUERY_HEADER = re.compile(r"q(?:uery)?[-_ ]?(?:id|no)?|topic[-_ ]?(?:id)?", re.IGNORECASE)
+_ID_TAB_TEXT = re.compile(rb"\S+\t(?!Q?0 )[^\t\n]*$", re.MULTILINE)
 _SAMPLE_LINES = 20
 
 
@@ -52,11 +54,11 @@ class _Fields:
     def parse(self, piece: Piece, tally: Tally) -> pa.Table:
         shape, file = piece.shape, piece.text.file
         if shape.width not in self.layouts:
-            raise InputError(f"{self.what}; this one has {shape.width}", file, shape.first_line)
+            raise InputError(f"{self.what}; these have {shape.width}", file, shape.first_line)
         fields, numbers = _split(piece, tally)
         counts = np.asarray(pc.list_value_length(fields))
         for at in np.flatnonzero(counts != shape.width):
-            cause = f"the line has {counts[at]} fields, and the first has {shape.width}"
+            cause = f"the line has {counts[at]} fields, and the others have {shape.width}"
             tally.reject("a line with too few or too many fields", InputError(cause, file, int(numbers[at])))
         whole = np.flatnonzero(counts == shape.width)
         starts = np.asarray(fields.offsets)[whole]
@@ -78,7 +80,7 @@ class Run(_Fields):
     what = "a line of a TREC run has 6 fields: query, Q0, document, rank, score and the run's name"
     value = "score must be a number"
     pattern = _NUMBER
-    layouts = {6: (2, 4), 5: (2, 4)}
+    layouts = dict.fromkeys(range(5, 16), (2, 4))  # as for trec_eval, the name may have spaces
 
 
 class Qrels(_Fields):
@@ -90,26 +92,26 @@ class Qrels(_Fields):
 
 def kind_of(source: Source) -> Literal["run", "qrels"] | None:
     """What the first lines of a source show it to be."""
-    name = source.label
-    start = re.sub(rb"\r\n?", b"\n", lines.check_start(sources.head(source)[1], name))
+    start = re.sub(rb"\r\n?", b"\n", lines.check_start(sources.head(source)[1], source.label))
     if start.lstrip().startswith((b"{", b"[", b"<")):
         return None
-    piece = lines.Piece(start[: start.rfind(b"\n") + 1] or start + b"\n", name, 1)
+    piece = lines.Piece(start[: start.rfind(b"\n") + 1] or start + b"\n", source.label, 1)
     shape = _shape(piece)
-    rows = [
-        row for row in _split(Piece(piece, shape), Tally("skip"))[0].to_pylist() if len(row) == shape.width
-    ]
-    if shape.width in Run.layouts and _mostly([re.fullmatch(r"[\d.]+", row[3]) for row in rows]):
-        return "run"
-    if shape.width not in Qrels.layouts or not _mostly([re.fullmatch(_NUMBER, row[-1]) for row in rows]):
+    fields = _split(Piece(piece, shape), Tally("skip"))[0]
+    rows = [row for row in fields.to_pylist() if len(row) == shape.width]
+    if shape.width < 3 or _ID_TAB_TEXT.match(start):
         return None
-    if not all(re.fullmatch(Qrels.pattern, row[-1]) for row in rows) or (
-        shape.width == 3 and (not shape.header or shape.header[-1].lower() == "rank")
-    ):
+    if shape.width > 4:
+        is_run = _mostly([re.fullmatch(r"(?i)Q0 .*|\S+ \S+ [\d.]+", " ".join(row[1:4])) for row in rows])
+        return "run" if is_run else None
+    if not _mostly([re.fullmatch(_NUMBER, row[-1]) for row in rows]):
+        return None
+    unnamed = shape.width == 3 and (not shape.header or shape.header[-1].lower() == "rank")
+    if unnamed or not _mostly([re.fullmatch(Qrels.pattern, row[-1]) for row in rows]):
         raise InputError(
-            f"its {shape.width} fields a line could be a run or qrels. Write a run as `query Q0 document rank "
-            "score name`, and qrels as `query 0 document grade`",
-            name,
+            f"its {shape.width} fields a line could be a run or qrels. Write a run as `query Q0 document "
+            "rank score name`, and qrels as `query 0 document grade`",
+            source.label,
             shape.first_line,
         )
     return "qrels"
@@ -134,8 +136,8 @@ def _shape(piece: lines.Piece) -> Shape:
     rows = [[cell.strip(' "') for cell in line.rstrip(",;").split(separator)] for _, line in sample]
     for at, row in enumerate(rows[:-1]):
         if len(row) >= 3 and _QUERY_HEADER.fullmatch(row[0]) and not re.search(r"\d", row[-1] + row[-2]):
-            return Shape(separator, len(rows[at + 1]), tuple(row), sample[at + 1][0])
-    return Shape(separator, len(rows[0]), (), sample[0][0])
+            return Shape(separator, statistics.mode(map(len, rows[at + 1 :])), tuple(row), sample[at + 1][0])
+    return Shape(separator, statistics.mode(map(len, rows)), (), sample[0][0])
 
 
 def _split(piece: Piece, tally: Tally) -> tuple[pa.ListArray, np.ndarray]:

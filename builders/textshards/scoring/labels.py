@@ -71,8 +71,8 @@ def _classes(name: str, values: np.ndarray, names: list[str], indices: np.ndarra
     found = np.array([classes.get(value, -1) for value in values.tolist()])
     if (bad := found < 0).any():
         raise InputError(
-            f"A prediction is a class from 0 to {len(names) - 1}, or one of the names {', '.join(names[:20])}; "
-            f"got {values[bad][0].item()!r}, and none such for {listed(indices[bad])}."
+            f"A prediction is a class from 0 to {len(names) - 1}, or one of {', '.join(names[:20])}; "
+            f"got others, such as {values[bad][0].item()!r}, for {listed(indices[bad])}."
         )
     return found
 

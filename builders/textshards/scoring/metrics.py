@@ -4,7 +4,7 @@ import numpy as np
 
 
 def class_metrics(gold: np.ndarray, predicted: np.ndarray, classes: int) -> dict[str, float]:
-    """A prediction of -1 is wrong for every class. The macro mean is over the classes that occur on either side."""
+    """A prediction of -1 is always wrong. The macro mean is over the classes that occur on either side."""
     right = np.bincount(gold[gold == predicted], minlength=classes)
     true = np.bincount(gold, minlength=classes).astype(float)
     unanswered, *said = np.bincount(predicted + 1, minlength=classes + 1).astype(float)

@@ -44,7 +44,7 @@ def score(
     values = np.full(len(query), np.nan)
     values[line_of[outputs[INDEX]]] = _relevance(outputs)
 
-    # Lines that are no examples follow the reranked ones of their query. Examples without an output are left out.
+    # Lines that are no examples follow their query's reranked ones. Examples without an output are left out.
     lowest = np.full(len(ranking.queries), np.inf)
     np.fmin.at(lowest, query, values)
     below = np.isfinite(lowest)[query]
@@ -80,7 +80,7 @@ def oracle(scored: Scored) -> Outputs:
 
 
 def first_stage(dataset: Dataset, split: str, *, data_dir: files.PathLike | None = None) -> Outputs:
-    """The first-stage run's own scores, as outputs for `textshards.score` or to interpolate with a model's."""
+    """The first-stage run's own scores, as outputs for `textshards.score` or to mix with a model's."""
     prepared = open_prepared(dataset, data_dir)
     if not prepared.manifest.facts.get("ranking"):
         raise OptionError(f"{prepared.name} has no queries, and so no first-stage run.")
@@ -106,8 +106,8 @@ def _relevance(outputs: Outputs) -> np.ndarray:
     name, values = labels.main_output(outputs)
     if values.shape[1:] not in ((), (2,)) or values.dtype.kind == "U":
         raise InputError(
-            f"To rank documents, {name!r} needs one number per example, or two for the classes not relevant and "
-            f"relevant; got {values.dtype} {list(values.shape)}. Pool the scores of a document's passages first."
+            f"To rank documents, {name!r} needs one number per example, or two (not relevant, relevant); "
+            f"got {values.dtype} {list(values.shape)}. Pool the scores of a document's passages first."
         )
     values = values.astype(np.float64)
     if (bad := (np.abs(values) > MAX_SCORE).reshape(len(values), -1).any(axis=1)).any():

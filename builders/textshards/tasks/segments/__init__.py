@@ -54,12 +54,12 @@ class Segments(Texts, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.overlap >= self.passage_words:
             raise OptionError(
-                f"overlap must be from 0 to {self.passage_words - 1}, below passage_words; got {self.overlap}."
+                f"overlap must be below passage_words, which is {self.passage_words}; got {self.overlap}."
             )
         Topics(self.query_field)
 
     def arrange_splits(self, splits: dict[str, list[Source]], files: Files) -> dict[str, list[Source]]:
-        """Without splits, BM25 retrieves for the qrels or the queries. `fold` parts one split into several."""
+        """Without splits, BM25 retrieves for the qrels or the queries. `fold` parts a single split."""
         if CORPUS not in files:
             given = [name for name in files if name != "vectors"]
             if given := given + [name for name in ("depth", "fold", "validation") if getattr(self, name)]:
@@ -233,7 +233,7 @@ class Segments(Texts, frozen=True, kw_only=True):
     def _template(self, tokenizer: Tokenizer, has_queries: bool) -> Template:
         if tokenizer.max_length and self.max_seq_length > tokenizer.max_length:
             raise OptionError(
-                f"max_seq_length must be at most the model's {tokenizer.max_length}; got {self.max_seq_length}."
+                f"max_seq_length must be at most {tokenizer.max_length}; got {self.max_seq_length}."
             )
         tokenizer = tokenizer.with_pair_template()
         return tokenizer.pair if has_queries and tokenizer.pair else tokenizer.single
@@ -250,7 +250,7 @@ class Segments(Texts, frozen=True, kw_only=True):
         layout.default_length = self.max_length or self.max_seq_length
         if is_ranking:
             layout.slice_refusal = (
-                "A slice of a ranking would put a query's documents on both sides. To hold out whole queries, "
-                "build with fold=1 and validation=True."
+                "A slice of a ranking would put a query's documents on both sides. To hold out whole "
+                "queries, build with fold=1 and validation=True."
             )
         return layout

@@ -22,8 +22,8 @@ K1, B = 0.9, 0.4  # Anserini's defaults, which most published baselines use
 def check_size(size: int, name: str) -> None:
     if size > MAX_CORPUS_BYTES:
         raise InputError(
-            f"BM25 takes a corpus of up to {MAX_CORPUS_BYTES / (1 << 30):g} GiB, and this one is larger. Make a "
-            "run with a search engine such as Anserini or Terrier, and give it as the split",
+            f"BM25 takes a corpus of up to {MAX_CORPUS_BYTES / (1 << 30):g} GiB, and this one is larger. "
+            "Make a run with a search engine such as Anserini or Terrier, and give it as the split",
             name,
         )
 
@@ -38,7 +38,7 @@ class Index:
         bm25s, stemmer = _import_bm25s(), Stemmer.Stemmer("english")
         options = {"stopwords": "en", "stemmer": stemmer, "show_progress": False}
         terms = bm25s.tokenize(list(queries), return_ids=False, **options)
-        # Other words count only towards a document's length, so they share the id 0 and the index stays small.
+        # Other words only add to a document's length, so they share the id 0 and the index stays small.
         vocabulary = {term: number for number, term in enumerate(dict.fromkeys(chain(" ", *terms)))}
         self._terms = {
             query: [vocabulary[t] for t in each] for query, each in zip(queries, terms, strict=True)
@@ -55,7 +55,7 @@ class Index:
         self._index.index(SimpleNamespace(ids=_Lists(chunks), vocab=vocabulary), show_progress=False)
 
     def run(self, queries: Sequence[str], depth: int) -> pa.Table:
-        """Unsorted: the best `depth` documents that share a term with each query, and those tied with them."""
+        """Unsorted: the best `depth` documents that share a term with each query, and their ties."""
         found, values = [], []
         for query in queries:
             scores = self._index.get_scores_from_ids(self._terms[query])

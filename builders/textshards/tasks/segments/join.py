@@ -123,13 +123,12 @@ def _pairs(split: str, ranking: Ranking, names: pa.Array, context: Context, dept
 
     places = pc.index_in(lines["document"].cast(names.type), names)
     missing = lines.filter(places.is_null())
+    reason = "documents that are not in the corpus"
     for row in missing[:EXAMPLES_KEPT].to_pylist():
-        others = f" ({len(missing):,} of the split's {len(lines):,} lines name such documents)"
-        cause = f"the document {row['document']}, retrieved for the query {queries[row['query']]}, is not in the corpus"
-        reject_pair(
-            tally, "documents that are not in the corpus", cause + others * (len(missing) > 1), queries, row
-        )
-    tally.add("skipped", "documents that are not in the corpus", [], len(missing[EXAMPLES_KEPT:]))
+        cause = f"the document {row['document']} of the query {queries[row['query']]} is not in the corpus"
+        cause += f" ({len(missing):,} of {len(lines):,} are not)" * (len(missing) > 1)
+        reject_pair(tally, reason, cause, queries, row)
+    tally.add("skipped", reason, [], len(missing[EXAMPLES_KEPT:]))
     lines, document = lines.filter(places.is_valid()), np.asarray(places.drop_null())
 
     query = np.asarray(lines["query"])

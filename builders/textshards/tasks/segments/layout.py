@@ -42,8 +42,7 @@ class SegmentsLayout(Layout):
         needed = int(index["query_length"].max(initial=0, where=chosen)) + len(self._template.after) + 1
         if length < min(needed, self._longest):
             raise OptionError(
-                f"The length must be at least {needed}, or the longest query leaves no room for its passages; "
-                f"got {length}."
+                f"The length must be at least {needed}, to leave room after the longest query; got {length}."
             )
         return super().select(index, chosen, length, tally)
 

@@ -64,7 +64,7 @@ def finder(ids: Iterable[str]) -> Callable[[str], str | None]:
 
 
 def in_trec_order(query: np.ndarray, documents: pa.Array | pa.ChunkedArray, scores: np.ndarray) -> np.ndarray:
-    """Sorts as trec_eval does: by query, by falling score in single precision, then by falling document id."""
+    """Sorts as trec_eval does: by query, then by falling score in single precision and document id."""
     with np.errstate(over="ignore"):
         single = scores.astype(np.float32)
     return np.lexsort((-np.asarray(pc.rank(documents, tiebreaker="dense"), np.int64), -single, query))
@@ -132,6 +132,8 @@ class Reader:
                 # With topics 1 and 01, the qrels of the first are not also those of the second.
                 kept[judged if judged and find_topic(judged) == topic else name] = texts[topic]
             codes.append(numbers.setdefault(topic, len(numbers)))
+        if not kept:
+            raise InputError(f"none of its queries has a topic with a {self._field}", given[0].label)
         if run is not None:
             query = np.array(codes)[np.asarray(coded.indices)]
             tally = self._context.tally("run")
@@ -245,8 +247,8 @@ def refuse_shared_queries(rankings: dict[str, Ranking]) -> None:
         shared = [query for query, text in ranking.queries.items() if trained.get(query) == text]
         if shared and split != TRAIN:
             raise InputError(
-                f"The splits {TRAIN} and {split} share queries, such as {shared[0]}, so a model would be tested "
-                "on what it was trained on. Pass fold=1 to part one run by query."
+                f"The splits {TRAIN} and {split} share queries, such as {shared[0]}, so a model would be "
+                "tested on what it was trained on. Pass fold=1 to part one run by query."
             )
 
 

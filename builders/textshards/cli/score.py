@@ -1,0 +1,42 @@
+"""`textshards score`"""
+
+from typing import Annotated
+
+import typer
+
+from textshards.cli import options, terminal
+
+
+def score(
+    dataset: Annotated[str, typer.Argument(help="A prepared dataset's name or folder.")],
+    split: Annotated[str, typer.Argument(help="The split, or the slice of it, that the model was given.")],
+    outputs: Annotated[
+        str | None, typer.Argument(help="An .npz or .jsonl file of the model's outputs, with example_index.")
+    ] = None,
+    oracle: Annotated[bool, typer.Option("--oracle", help="Score the stored labels instead.")] = False,
+    output_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Where to write the official prediction file.")
+    ] = None,
+    settings: options.Settings = None,
+    data_dir: options.DataDir = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Turn a model's outputs into the official prediction file and metrics."""
+    import msgspec
+
+    import textshards
+
+    if oracle == (outputs is not None):
+        raise textshards.OptionError("Give either a file of outputs or --oracle.")
+    given = {"oracle": oracle, "output_file": output_file, "data_dir": data_dir}
+    scores = textshards.score(dataset, split, outputs, **given | options.settings(settings))
+    if as_json:
+        terminal.show(msgspec.json.encode({"metrics": scores.metrics, "missing": scores.missing}).decode())
+        return
+    width = max(map(len, scores.metrics), default=0)
+    for name, value in scores.metrics.items():
+        terminal.show(f"{name:<{width}}  {value:.4f}")
+    if not scores.metrics:
+        terminal.show(f"{split} has no labels, so there are no metrics.")
+    if output_file:
+        terminal.show(f"Wrote {output_file}")
