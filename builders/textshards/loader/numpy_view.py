@@ -17,9 +17,6 @@ from textshards.tasks.layout import Spec
 
 Batch = dict[str, np.ndarray]
 
-# Small batches are collated several at a time, to share the cost of each call while staying in the cache.
-BYTES_AT_ONCE = 1 << 20
-
 
 class NumpyView:
     def __init__(
@@ -31,7 +28,7 @@ class NumpyView:
         sizes = [
             sum(math.prod(s.shape) * s.dtype.itemsize for s in fields.values()) for fields in specs.values()
         ]
-        self.steps_at_once = [max(1, BYTES_AT_ONCE // size) for size in sizes]
+        self.steps_at_once = [max(1, schedule.layout.bytes_at_once // size) for size in sizes]
         self._whole: Loaded | None = None  # a split of one window stays in memory between iterations
 
     def __getstate__(self) -> dict[str, object]:

@@ -38,6 +38,9 @@ class Layout(abc.ABC):
     min_length: int = 1  # the shortest padded length that `collate` can serve
     targets: tuple[str, ...] = ("label",)  # the fields that a model predicts
 
+    # Small batches are collated several at a time, to share the cost of each call while staying in the cache.
+    bytes_at_once: int = 1 << 20
+
     # A packed layout names the size that counts an example's blocks; `batch_size` then counts blocks.
     blocks: str | None = None
     blocks_per_group: int | None = None

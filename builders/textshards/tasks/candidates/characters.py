@@ -59,7 +59,10 @@ def characters(dataset: Dataset, data_dir: files.PathLike | None = None) -> list
 
 
 def table(prepared: Prepared, width: int) -> np.ndarray:
-    """int32 [spellings, width]: the ids of each spelling's first characters, then zeros."""
+    """[spellings, width]: the ids of each spelling's first characters, then zeros.
+
+    Its dtype is the narrowest that holds them, so that the rows of common words stay in the processor's cache.
+    """
     assert isinstance(prepared.tokenizer, WordsTokenizer)
     vocabulary = "\n".join([""] * len(RESERVED) + prepared.tokenizer.words[len(RESERVED) :] + [""])
     points = code_points(vocabulary + prepared.attachment(SPELLINGS_FILE).decode())
@@ -70,4 +73,4 @@ def table(prepared: Prepared, width: int) -> np.ndarray:
     starts = np.append(0, ends[:-1] + 1)
     data = np.append(ids.take(points), np.zeros(width, np.int32))
     runs = Ragged(NUMPY, data.view(np.uint8), starts * data.itemsize, ends - starts, data.dtype)
-    return NUMPY.pad([runs.first(width)], width)[0]
+    return NUMPY.pad([runs.first(width)], width)[0].astype(np.min_scalar_type(len(RESERVED) + len(known)))

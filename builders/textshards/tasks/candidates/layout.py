@@ -27,6 +27,7 @@ class CandidatesLayout(Layout):
     )
     planned = ("answer_length", "ques_length", "candidate_length", "word_length")
     targets = ("y_true", "ans")
+    bytes_at_once = 16 << 20  # a dozen fields take many calls, and one batch fills the cache anyway
 
     def __init__(
         self,
@@ -67,7 +68,8 @@ class CandidatesLayout(Layout):
             others = ops.scatter(row * width + position, spelling * inside, size * width, "int32")
             # Other spellings come after the vocabulary's, so the larger row is the right one.
             spelt = ops.maximum(ids, ops.reshape(others, [-1, width]))
-            batch[f"{name}_idxs"], batch[f"{name}_char_idxs"] = ids, ops.take(spellings, spelt)
+            batch[f"{name}_char_idxs"] = ops.cast(ops.take(spellings, spelt), "int32")
+            batch[f"{name}_idxs"] = ids
 
         batch["y_true"], _ = ops.pad([columns["y_true"]], count)
         lengths, _ = ops.pad([columns["cans_lengths"]], count)
