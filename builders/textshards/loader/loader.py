@@ -177,6 +177,12 @@ class Loader:
             name for table in self.prepared.tables(self.split, ["id"]) for name in table["id"].to_pylist()
         ]
 
+    @property
+    def steps_by_length(self) -> dict[int, int]:
+        """How many of an epoch's steps have each padded length."""
+        steps = np.bincount(self._plan.steps.buckets, minlength=len(self._lengths))
+        return dict(zip(self._lengths, steps.tolist(), strict=True))
+
     @functools.cached_property
     def padding_share(self) -> float:
         """The share of an epoch's padded positions that hold no token, filler rows included."""

@@ -95,6 +95,11 @@ class Prepared:
         for name, checksum in self.manifest.attachments.items():
             yield File(f"{self.own_folder}/{name}", checksum)
 
+    @property
+    def size(self) -> int:
+        """Bytes of the records, their indexes and the attachments."""
+        return sum(file.checksum.size for file in self.checked_files())
+
     def attachment(self, name: str) -> bytes:
         if name not in self.manifest.attachments:
             raise FileNotFoundError(f"{self.name} holds no {name}")
@@ -141,10 +146,17 @@ class Prepared:
 
     def tables(self, split: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """The stored examples in order, one table per shard: strings, lists of integers, numbers."""
-        self.require_tfrecords()
-        for shard in self.shards(split):
-            data, index = shard.records.read(), self._index_of(shard)
-            yield pa.table({n: self._column(n, data, index) for n in columns or self.manifest.features})
+        return (self._table_of(shard, columns) for shard in self.shards(split))
+
+    def take(self, split: str, positions: Sequence[int], columns: Sequence[str] | None = None) -> pa.Table:
+        """Some examples by `example_index`, at least one. Reads only the shards that hold them."""
+        shards = self.shards(split)
+        bounds = bounds_of(np.array([shard.examples for shard in shards]))
+        homes, rows = bounds.searchsorted(positions, "right") - 1, {}
+        for home in np.unique(homes):
+            table = self._table_of(shards[home], columns)
+            rows |= {at: table.take([positions[at] - bounds[home]]) for at in np.flatnonzero(homes == home)}
+        return pa.concat_tables([rows[at] for at in sorted(rows)])
 
     def table(self, split: str, columns: Sequence[str] | None = None) -> pa.Table:
         """A whole split. Row i is the example whose `example_index` is i."""
@@ -156,6 +168,11 @@ class Prepared:
                 f"{self.name} is stored as {self.manifest.file_format}, for tfds.data_source. "
                 "Build it without file_format to read it with textshards."
             )
+
+    def _table_of(self, shard: ShardFiles, columns: Sequence[str] | None) -> pa.Table:
+        self.require_tfrecords()
+        data, index = shard.records.read(), self._index_of(shard)
+        return pa.table({n: self._column(n, data, index) for n in columns or self.manifest.features})
 
     def _index_of(self, shard: ShardFiles) -> dict[str, np.ndarray]:
         entries = self.manifest.index_entries
@@ -203,13 +220,17 @@ def open_prepared(dataset: Dataset, data_dir: files.PathLike | None = None) -> P
 
 def all_prepared(data_dir: files.PathLike | None, name: str | None = None) -> Iterator[Prepared]:
     """Every complete build that textshards made in a data folder, or those of one name."""
+    return map(Prepared, prepared_folders(data_dir, name))
+
+
+def prepared_folders(data_dir: files.PathLike | None, name: str | None = None) -> Iterator[str]:
     root = paths.data_folder(data_dir)
     for dataset in files.names_in(root):
         for config in files.names_in(f"{root}/{dataset}") if name in (None, dataset) else ():
             folder = f"{root}/{dataset}/{config}/{paths.VERSION}"
             names = files.names_in(folder)
             if paths.INFO in names and any(name.startswith(paths.OWN_PREFIX) for name in names):
-                yield Prepared(folder)
+                yield folder
 
 
 def _read_manifest(path: str) -> Manifest:

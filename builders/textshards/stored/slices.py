@@ -12,9 +12,14 @@ class Slice(NamedTuple):
     split: str
     chosen: np.ndarray  # bool, one per example of the whole split
 
+    def __str__(self) -> str:
+        return self.split
+
 
 def resolve_slice(prepared: Prepared, split: Any) -> Slice:
     """Takes a split's name, a slice of it, or several slices of one split joined by "+"."""
+    if isinstance(split, Slice):
+        return split
     if isinstance(split, str) and not set(split) & set("[+"):
         return Slice(str(split), np.ones(prepared.split(split).examples, bool))
     import tensorflow_datasets as tfds
