@@ -1,6 +1,7 @@
 import base64
 import functools
 import json
+import random
 
 import pytest
 import tokenizers
@@ -222,6 +223,21 @@ def test_other_pipelines_and_added_tokens_equal_the_librarys(pipeline, added, tm
         library,
         awkward(500 if added in ("none", "plain") else 50, ["C++", "the.quick", "<x>", "quick brown"]),
     )
+
+
+@pytest.mark.parametrize("split_first", [False, True])
+def test_unigram_ties_fall_as_in_the_library(split_first, tmp_path):
+    rng = random.Random(0)
+    pieces = sorted({"".join(rng.choices("▁ab.", k=rng.randint(1, 4))) for _ in range(150)} | {*"▁ab.", "ac"})
+    vocab = [("<unk>", 0.0), *((piece, -rng.choice([0.1, 0.2, 0.3, 1 / 3])) for piece in pieces)]
+    library = tokenizers.Tokenizer(models.Unigram(vocab, 0))
+    splitters = [pre_tokenizers.WhitespaceSplit()] * split_first + [pre_tokenizers.Metaspace()]
+    library.pre_tokenizer = pre_tokenizers.Sequence(splitters)
+    library.save(str(tmp_path / "tokenizer.json"))
+    ours = opened(tmp_path)
+    assert ours._matcher() is not None
+    batch = ["".join(rng.choices("aaabbb...c  ", k=40)) for _ in range(300)]
+    assert_same(ours, tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")), batch)
 
 
 def test_a_special_token_that_merges_would_make_stays_text(tmp_path):

@@ -9,9 +9,9 @@ import numpy as np
 
 from textshards.errors import InputError
 from textshards.text.base import Tokens
-from textshards.text.greedy import MAX_LENGTH, Greedy
 from textshards.text.huggingface_files import VOCAB_FILE, bert_definition
-from textshards.text.huggingface_rules import exact_rule, is_plain_bert, steps
+from textshards.text.huggingface_rules import exact_rule, is_plain_bert, marks_words_only, steps
+from textshards.text.matchers import MAX_LENGTH, Greedy, Matcher, Viterbi
 from textshards.text.pieces import PieceTokenizer, tokens_of
 from textshards.text.strings import Rule
 
@@ -20,6 +20,10 @@ from textshards.text.strings import Rule
 _HIDDEN = "\U0010ffff \u2581\0"
 # The library slows down on long inputs, whose many small allocations outgrow the processor's cache.
 _PIECES_PER_CALL = 512
+
+
+class _Unigram(msgspec.Struct):
+    vocab: list[tuple[str, float]]
 
 
 class HuggingFaceTokenizer(PieceTokenizer):
@@ -64,18 +68,27 @@ class HuggingFaceTokenizer(PieceTokenizer):
     def _continues(self) -> np.ndarray:
         return np.isin(np.arange(self.vocab_size), list((self._later_pieces or {}).values()))
 
-    def _matcher(self) -> Greedy | None:
+    def _matcher(self) -> Matcher | None:
         library, definition = self._loaded
+        if type(library.model).__name__ == "Unigram" and marks_words_only(definition, self._normalize):
+            # The library's own reading of the scores, which may differ from Python's in the last bit.
+            vocab = msgspec.json.decode(library.model.__getstate__(), type=_Unigram).vocab
+            ids = {piece.replace("\u2581", " "): i for i, (piece, _) in enumerate(vocab) if " " not in piece}
+            scores = np.array([score for _, score in vocab])
+            covers_space = steps(definition["pre_tokenizer"])[0]["type"] == "Metaspace"
+            return Viterbi(ids, scores, covers_space=covers_space) if {" ", "a"} <= ids.keys() else None
         if self._later_pieces is None or not is_plain_bert(definition):
             return None
         pattern = f" ?[0-9A-Za-z]{{1,{min(MAX_LENGTH, library.model.max_input_chars_per_word)}}}"
         first = definition["model"]["vocab"]
         return Greedy(first, self._later_pieces, pattern, lower=bool(library.normalizer.lowercase))
 
+    def _normalize(self, text: str) -> str:
+        normalizer = self._loaded[0].normalizer
+        return str(normalizer.normalize_str(text)) if normalizer else text
+
     def _rule(self) -> Rule | None:
-        library, definition = self._loaded
-        normalize = library.normalizer.normalize_str if library.normalizer else str
-        return exact_rule(definition, normalize)
+        return exact_rule(self._loaded[1], self._normalize)
 
     def _cuts_keep_offsets(self) -> bool:
         # Together these keep the space in the offsets of a text's first token, and would in every piece's.

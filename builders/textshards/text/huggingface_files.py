@@ -168,7 +168,8 @@ def _settings(
     special = {token.content: token.id for token in definition.added_tokens if token.special}
 
     def pad_ids() -> Iterator[Any]:
-        yield ids.get(_content(config.get("pad_token")) or None)
+        if config.get("pad_token"):
+            yield ids.get(_content(config["pad_token"]))
         yield from (i for token, i in special.items() if token.lower() in ("[pad]", "<pad>"))
         yield (definition.padding or {}).get("pad_id")
         yield model().get("pad_token_id")

@@ -9,13 +9,12 @@ import numpy as np
 from textshards.arrays.flat import bounds_of
 from textshards.text.base import Tokenizer, Tokens
 from textshards.text.cache import Cache
-from textshards.text.greedy import Greedy
+from textshards.text.matchers import Matcher
 from textshards.text.strings import (
     CharacterTable,
     Rule,
     Strings,
     Texts,
-    bounds_by_length,
     code_points,
     in_word,
 )
@@ -40,7 +39,7 @@ class PieceTokenizer(Tokenizer):
     def _cuts(self, offsets: bool) -> Rule | None:
         return None if offsets and not self._cuts_keep_offsets() else self._rule_once
 
-    def _matcher(self) -> Greedy | None:
+    def _matcher(self) -> Matcher | None:
         """What tokenizes the commonest kind of piece just as `_tokenize` does, only faster."""
         return None
 
@@ -66,7 +65,7 @@ class PieceTokenizer(Tokenizer):
         return self._rule()
 
     @functools.cached_property
-    def _greedy(self) -> Greedy | None:
+    def _matcher_once(self) -> Matcher | None:
         return self._matcher()
 
     @functools.cached_property
@@ -80,20 +79,18 @@ class PieceTokenizer(Tokenizer):
 
     def _new_pieces(self, pieces: Strings, offsets: bool) -> Iterator[tuple[np.ndarray, Tokens]]:
         rest = np.arange(len(pieces))
-        if self._greedy is not None:
-            done, tokens = self._greedy.match(pieces)
-            yield done, tokens
+        if self._matcher_once is not None:
+            done, tokens = self._matcher_once.match(pieces)
+            yield done, _with_continuations(tokens, pieces.take(done)) if offsets else tokens
             rest = np.delete(rest, done)
         yield rest, self._complete(pieces.take(rest), offsets)
 
     def _complete(self, strings: Strings, offsets: bool) -> Tokens:
-        texts = strings.arrow().to_pylist()
-        tokens = self._tokenize(texts, offsets)
+        tokens = self._tokenize(strings.arrow().to_pylist(), offsets)
         ids = tokens.ids.astype(self.dtype)
-        if not offsets:
-            return Tokens(ids, tokens.bounds)
-        continues = _continuations(texts, tokens) if tokens.continues is None else tokens.continues
-        return tokens._replace(ids=ids, continues=continues)
+        return (
+            _with_continuations(tokens._replace(ids=ids), strings) if offsets else Tokens(ids, tokens.bounds)
+        )
 
 
 def tokens_of(ids: Sequence[int], lengths: Sequence[int] | np.ndarray, spans: Sequence[int] | None) -> Tokens:
@@ -105,13 +102,15 @@ def tokens_of(ids: Sequence[int], lengths: Sequence[int] | np.ndarray, spans: Se
     return tokens._replace(begins=begins, ends=ends)
 
 
-def _continuations(texts: list[str], tokens: Tokens) -> np.ndarray:
-    """True where a token shares a character with the one before, or meets it between letters or digits."""
+def _with_continuations(tokens: Tokens, texts: Strings) -> Tokens:
+    """A token continues a word if it shares a character with the one before, or meets it between letters."""
+    if tokens.continues is not None:
+        return tokens
     assert tokens.begins is not None and tokens.ends is not None
     lengths = np.diff(tokens.bounds)
-    begins = np.repeat(bounds_by_length(texts)[:-1], lengths) + tokens.begins
-    letters = _IN_WORD[code_points("".join(texts) + " ")].view(bool)
+    begins = np.repeat(texts.characters_before(texts.bounds[:-1]), lengths) + tokens.begins
+    letters = _IN_WORD[code_points(texts.data.tobytes().decode() + " ")].view(bool)
     before = np.roll(tokens.ends, 1)
     continues = (tokens.begins < before) | ((tokens.begins == before) & letters[begins] & letters[begins - 1])
     continues[tokens.bounds[:-1][lengths > 0]] = False
-    return continues
+    return tokens._replace(continues=continues)

@@ -1,6 +1,7 @@
 """SentencePiece `.model` files, run by the `sentencepiece` library. They have no template."""
 
 import functools
+import importlib
 from itertools import chain
 from typing import Any
 
@@ -40,9 +41,8 @@ class SentencePieceTokenizer(PieceTokenizer):
         return _load(self._content())
 
     def _rule(self) -> Rule | None:
-        from sentencepiece import sentencepiece_model_pb2
-
-        model = sentencepiece_model_pb2.ModelProto.FromString(self._content())
+        schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
+        model = schema.ModelProto.FromString(self._content())
         trainer, normalizer = model.trainer_spec, model.normalizer_spec
         # Unigram breaks ties by the rounding of a score that it sums over the whole text, so it gets no cuts.
         if (

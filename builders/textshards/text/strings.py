@@ -6,6 +6,7 @@ Arrow arrays are made from buffers and read as buffers here, because `pa.array` 
 import functools
 import unicodedata
 from collections.abc import Callable, Sequence, Sized
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -95,7 +96,7 @@ class Strings:
         return positions - np.repeat(bounds_of(lasts - firsts), runs)
 
 
-Texts = pa.Array | pa.ChunkedArray | Sequence[str] | Strings
+Texts: TypeAlias = pa.Array | pa.ChunkedArray | Sequence[str] | Strings
 
 
 def code_points(text: str) -> np.ndarray:

@@ -26,10 +26,9 @@ class Level(NamedTuple):
 
 
 class Tree:
-    """The substrings of the runs that are frequent enough to be chosen at `threshold` or above."""
+    """The substrings of the runs, each under its prefix."""
 
-    def __init__(self, runs: list[str], counts: np.ndarray, threshold: int) -> None:
-        self.threshold = threshold
+    def __init__(self, runs: list[str], counts: np.ndarray) -> None:
         self._text = "".join(runs)
         self._bounds = bounds_by_length(runs)
         lengths = np.diff(self._bounds)
@@ -45,14 +44,10 @@ class Tree:
             keys, which = np.unique(
                 self._deepest[places] << 21 | points[places + length - 1], return_inverse=True
             )
-            frequent = np.bincount(which, self._weights[places]) >= threshold
-            places, which = places[frequent[which]], (np.cumsum(frequent) - 1)[which[frequent[which]]]
             self._deepest[places] = self._size + which
-            samples = np.empty(frequent.sum(), np.int64)
+            samples = np.empty(len(keys), np.int64)
             samples[which] = places
-            self._levels.append(
-                Level(slice(self._size, self._size + len(samples)), keys[frequent] >> 21, samples)
-            )
+            self._levels.append(Level(slice(self._size, self._size + len(keys)), keys >> 21, samples))
             self._size += len(samples)
         first = self._levels[0]
         self._eligible = np.ones(self._size, bool)
@@ -103,8 +98,8 @@ class Tree:
 def learn_subwords(runs: list[str], counts: np.ndarray, vocab_size: int) -> list[str]:
     """Subwords for about `vocab_size` ids, from distinct escaped runs and their counts."""
     low, high = int(counts.min()), int(counts.max())
-    tree = Tree(runs, counts, 1)
-    tried = []
+    tree = Tree(runs, counts)
+    tried: list[tuple[int, int, int]] = []  # the closest wins, and of two the later
     while True:
         threshold = (low + high) // 2
         chosen = tree.choose(threshold)

@@ -7,7 +7,7 @@ from typing import Any
 
 from textshards.errors import InputError
 from textshards.text.base import Files, Settings, Tokens
-from textshards.text.greedy import MAX_LENGTH, Greedy
+from textshards.text.matchers import MAX_LENGTH, Greedy
 from textshards.text.pieces import PieceTokenizer, tokens_of
 from textshards.text.strings import Rule
 from textshards.text.utf8 import spell_byte

@@ -4,7 +4,7 @@ import codecs
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -19,7 +19,7 @@ from textshards.text import words
 from textshards.text.base import Files
 from textshards.text.strings import from_arrow
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 8 << 20
 MAX_LINE_BYTES = 1 << 20
 
 _NUMBER = re.compile(rb"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
@@ -106,18 +106,17 @@ class _Table:
 
     def _add(self, block: list[Line]) -> None:
         try:
-            names, rows = self._parse_plain(block)
-        except ValueError:
-            if len(block) > 1:
-                # Halving isolates the rare odd line, such as a word with spaces, and leaves the rest fast.
+            names, lines = zip(*(self._split(line) for _, line in block), strict=True)
+            rows = _numbers(lines, self.width)
+        except ValueError as error:
+            if len(block) == 1:
+                number, line = block[0]
+                cause = self._fault(line) or str(error)
+                self.tally.reject("malformed word vector", InputError(cause, self.name, number))
+            else:
                 self._add(block[: len(block) // 2])
                 self._add(block[len(block) // 2 :])
-                return
-            try:
-                names, rows = self._parse_odd(block[0][1])
-            except ValueError as error:
-                self.tally.reject("malformed word vector", InputError(str(error), self.name, block[0][0]))
-                return
+            return
         fresh = []
         for n, word in enumerate(names):
             if word in self.words:
@@ -127,57 +126,48 @@ class _Table:
                 fresh.append(n)
         self.matrix.write(rows[fresh].tobytes())
 
-    def _parse_plain(self, block: list[Line]) -> tuple[list[str], np.ndarray]:
-        """Lines of one word and `width` numbers. Raises ValueError on any other."""
-        parts = [self._single_spaced(line).partition(b" ") for _, line in block]
-        rows = _numbers(b" ".join([part[2] for part in parts])).reshape(len(block), self.width)
-        return [part[0].decode() for part in parts], rows
-
-    def _single_spaced(self, line: bytes) -> bytes:
+    def _split(self, line: bytes) -> tuple[str, bytes]:
+        """The word, and a line of one field and the numbers, parted by single spaces."""
         if line.count(b" ") == self.width and not line.startswith(b" "):
-            return line
-        fields = line.split()
-        if len(fields) != 1 + self.width:
-            raise ValueError
-        return b" ".join(fields)
+            return line[: line.index(b" ")].decode(), line
+        word, *fields = line.strip().rsplit(None, self.width)
+        if b" " in word:
+            # "route 66" may be a word, unless the vector is of whole numbers too. "route 0.25" is not.
+            extra = _FRACTION if any(map(_FRACTION.fullmatch, fields)) else _NUMBER
+            if extra.fullmatch(word.split()[-1]):
+                raise ValueError(f"expected a word and {self.width} numbers, got more")
+        return word.decode(), b" ".join([b"_", *fields])
 
-    def _parse_odd(self, line: bytes) -> tuple[list[str], np.ndarray]:
+    def _fault(self, line: bytes) -> str | None:
         word, *fields = line.rsplit(None, self.width)
         if b"\0" in line:
-            raise ValueError("this is not UTF-8 text; save binary vectors in the text format")
+            return "this is not text; save binary vectors in the text format"
+        if word.decode(errors="ignore").encode() != word:
+            return "the word is not UTF-8 text"
         if len(fields) < self.width:
-            raise ValueError(f"expected a word and {self.width} numbers, got {len(fields)}")
-        # "route 66" may be a word, unless the vector is of whole numbers too. "route 0.25" is not.
-        extra = _FRACTION if any(map(_FRACTION.fullmatch, fields)) else _NUMBER
-        if b" " in word.strip() and extra.fullmatch(word.split()[-1]):
-            raise ValueError(f"expected a word and {self.width} numbers, got more")
-        try:
-            return [word.strip().decode()], _numbers(b" ".join(fields)).reshape(1, self.width)
-        except UnicodeDecodeError:
-            raise ValueError("the word is not UTF-8 text") from None
-        except ValueError:
-            bad = next((field for field in fields if not _finite(field)), fields[0]).decode(errors="replace")
-            raise ValueError(
-                f"expected {self.width} finite numbers after the word, got {bad[:30]!r}"
-            ) from None
+            return f"expected a word and {self.width} numbers, got {len(fields)}"
+        for field in fields:
+            try:
+                _numbers([b"_ " + field], 1)
+            except ValueError:
+                bad = field[:30].decode(errors="replace")
+                return f"expected {self.width} finite numbers after the word, got {bad!r}"
+        return None
 
 
-def _finite(field: bytes) -> bool:
-    try:
-        return len(_numbers(field)) == 1
-    except ValueError:
-        return False
-
-
-def _numbers(text: bytes) -> np.ndarray:
-    """float32, from numbers parted by single spaces. Raises ValueError on anything else."""
+def _numbers(lines: Sequence[bytes], width: int) -> np.ndarray:
+    """float32 [lines, width], from all fields but the first. Raises ValueError unless all are finite."""
+    names = list(map(str, range(width)))
     table = pyarrow.csv.read_csv(
-        pa.py_buffer(text.replace(b" ", b"\n")),
-        pyarrow.csv.ReadOptions(column_names=["value"], use_threads=False),
-        pyarrow.csv.ParseOptions(quote_char=False),
-        pyarrow.csv.ConvertOptions(column_types={"value": pa.float32()}, null_values=[]),
+        pa.py_buffer(b"\n".join(lines)),
+        pyarrow.csv.ReadOptions(column_names=["word", *names], block_size=2 * MAX_LINE_BYTES),
+        pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.float32()), include_columns=names, null_values=[]
+        ),
     )
-    values = from_arrow(table["value"].combine_chunks(), np.float32)
+    chunks = [from_arrow(chunk, np.float32) for column in table.columns for chunk in column.chunks]
+    values = np.concatenate(chunks).reshape(width, len(lines)).T
     if not np.isfinite(values).all():
-        raise ValueError
+        raise ValueError("a number is not finite")
     return values
