@@ -14,19 +14,25 @@ from textshards.errors import DataError, Error, InputError, OptionError
 if TYPE_CHECKING:
     from textshards.building import build
     from textshards.loader import Loader, load
+    from textshards.prepare.publishing import publish
+    from textshards.prepare.verifying import verify
     from textshards.scoring import score
     from textshards.stored.embeddings import embeddings
     from textshards.stored.report import report
     from textshards.tasks.candidates.characters import characters
+    from textshards.transform import Prepare
 
 _HOMES = {
     "Loader": "loader",
+    "Prepare": "transform",
     "build": "building",
     "characters": "tasks.candidates.characters",
     "embeddings": "stored.embeddings",
     "load": "loader",
+    "publish": "prepare.publishing",
     "report": "stored.report",
     "score": "scoring",
+    "verify": "prepare.verifying",
 }
 
 __all__ = [
@@ -35,12 +41,15 @@ __all__ = [
     "InputError",
     "Loader",
     "OptionError",
+    "Prepare",
     "build",
     "characters",
     "embeddings",
     "load",
+    "publish",
     "report",
     "score",
+    "verify",
 ]
 
 

@@ -12,6 +12,7 @@ from textshards.catalogue import Corpus, Entry, Variant
 from textshards.errors import OptionError
 from textshards.formats import sources
 from textshards.prepare.downloads import Copies
+from textshards.prepare.request import Request
 from textshards.prepare.run import BeamOptions
 from textshards.stored import paths
 
@@ -60,18 +61,54 @@ def build(
     """
     from textshards.builders import builder_class
 
-    entry, config = find_entry(os.fspath(what), name)
-    changes = changes_of(entry, splits, tokenizer, task_options | ({"format": format} if format else {}))
-    builder = builder_class(entry)(config=config, data_dir=paths.data_folder(data_dir))
+    request = request_for(
+        what,
+        name=name,
+        splits=splits,
+        source=source,
+        format=format,
+        tokenizer=tokenizer,
+        data_dir=data_dir,
+        max_examples_per_split=max_examples_per_split,
+        file_format=file_format,
+        manual_dir=manual_dir,
+        **task_options,
+    )
+    builder = builder_class(request.entry)(config=request.config, data_dir=request.data_dir)
     asked = {
-        "changes": changes,
-        "source": source,
-        "limit": max_examples_per_split,
-        "file_format": file_format,
-        "manual_dir": manual_dir and files.absolute(manual_dir),
+        key: getattr(request, key) for key in ("changes", "source", "limit", "file_format", "manual_dir")
     }
     builder.prepare(asked, overwrite=overwrite, workers=workers, beam_options=beam_options)
     return builder
+
+
+def request_for(
+    what: files.PathLike,
+    *,
+    name: str | None = None,
+    splits: Mapping[str, sources.Spec] | None = None,
+    source: Copies = None,
+    format: str | None = None,
+    tokenizer: files.PathLike | None = None,
+    data_dir: files.PathLike | None = None,
+    max_examples_per_split: int | None = None,
+    file_format: str = "tfrecord",
+    manual_dir: files.PathLike | None = None,
+    **task_options: Any,
+) -> Request:
+    """What the arguments of `build` ask for. Unlike a TFDS builder, it needs no TensorFlow for a bucket."""
+    entry, config = find_entry(os.fspath(what), name)
+    changes = changes_of(entry, splits, tokenizer, task_options | ({"format": format} if format else {}))
+    return Request(
+        entry,
+        config,
+        paths.data_folder(data_dir),
+        changes,
+        source,
+        max_examples_per_split,
+        file_format,
+        manual_dir=files.absolute(manual_dir) if manual_dir else None,
+    )
 
 
 def find_entry(what: str, name: str | None) -> tuple[Entry, str]:

@@ -1,14 +1,27 @@
-"""The file operations that prepared data needs, alike on disk and in buckets. Paths are strings."""
+"""File operations, alike on disk and in buckets. Paths are strings, and failures are OSErrors."""
 
 import contextlib
+import io
 import os
+import pathlib
+import shutil
 import uuid
-from collections.abc import Iterator
-from typing import IO
-
-from etils import epath
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
+from typing import IO, NamedTuple, TypeVar
 
 PathLike = str | os.PathLike[str]
+T = TypeVar("T")
+R = TypeVar("R")
+
+REQUESTS_AT_ONCE = 8
+TEMPORARY_PREFIX = ".partial-"  # of a local file that is still being written
+
+
+class Stat(NamedTuple):
+    size: int
+    changed: float  # seconds since 1970, by the clock of the disk or the bucket
 
 
 def is_remote(path: str) -> bool:
@@ -20,28 +33,58 @@ def absolute(path: PathLike) -> str:
     return text.rstrip("/") if is_remote(text) else os.path.abspath(os.path.expanduser(text))
 
 
-def exists(path: str) -> bool:
-    return epath.Path(path).exists()
-
-
-def is_folder(path: str) -> bool:
-    return epath.Path(path).is_dir()
+def stat(path: str) -> Stat:
+    if is_remote(path):
+        return Stat(*_buckets().stat(path))
+    status = os.stat(path)
+    return Stat(status.st_size, status.st_mtime)
 
 
 def size(path: str) -> int:
-    return epath.Path(path).stat().length
+    return stat(path).size
+
+
+def is_file(path: str) -> bool:
+    if not is_remote(path):
+        return os.path.isfile(path)
+    with contextlib.suppress(FileNotFoundError):
+        return bool(stat(path))
+    return False
+
+
+def is_folder(path: str) -> bool:
+    return _buckets().is_folder(path) if is_remote(path) else os.path.isdir(path)
+
+
+def exists(path: str) -> bool:
+    return is_file(path) or is_folder(path) if is_remote(path) else os.path.exists(path)
+
+
+def entries(folder: str) -> list[str]:
+    """The names in a folder, unsorted, with "/" after those of folders."""
+    if is_remote(folder):
+        return _buckets().entries(folder)
+    with os.scandir(folder) as found:
+        return [entry.name + "/" * entry.is_dir() for entry in found]
 
 
 def names_in(folder: str) -> list[str]:
-    return sorted(child.name for child in epath.Path(folder).iterdir()) if is_folder(folder) else []
+    """The sorted names in a folder; none if there is no such folder."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return sorted({entry.removesuffix("/") for entry in entries(folder)})
+    return []
 
 
 def open_to_read(path: str) -> IO[bytes]:
-    return epath.Path(path).open("rb")
+    """The file can seek."""
+    return io.BufferedReader(_buckets().Reader(path)) if is_remote(path) else open(path, "rb")
 
 
 def read(path: str) -> bytes:
-    return epath.Path(path).read_bytes()
+    if is_remote(path):
+        return _buckets().read(path)
+    with open(path, "rb") as file:
+        return file.read()
 
 
 def read_into(path: str, buffer: memoryview) -> None:
@@ -53,37 +96,89 @@ def read_into(path: str, buffer: memoryview) -> None:
             file.readinto(buffer)
 
 
+def holds(path: str, data: bytes) -> bool:
+    """Whether there is a file with just this content."""
+    with contextlib.suppress(FileNotFoundError):
+        return _buckets().holds(path, data) if is_remote(path) else read(path) == data
+    return False
+
+
 def write(path: str, data: bytes | memoryview) -> None:
     """Writes a file whole or not at all, and creates its folder."""
-    with _creating(path) as target, epath.Path(target).open("wb") as file:
-        file.write(bytes(data) if is_remote(path) else data)
+    if is_remote(path):
+        _buckets().write(path, io.BytesIO(data), memoryview(data).nbytes)
+    else:
+        with _creating(path) as temporary, open(temporary, "wb") as file:
+            file.write(data)
 
 
-def move(source: str, target: str) -> None:
-    """Replaces `target` in one step. Both paths are on the same file system."""
-    epath.Path(target).parent.mkdir(parents=True, exist_ok=True)
-    epath.Path(source).replace(target)
+def touch(path: str) -> None:
+    """Writes an empty file, and creates its folder."""
+    if is_remote(path):
+        write(path, b"")
+    else:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        pathlib.Path(path).touch()
+
+
+def copy(source: str, target: str) -> None:
+    """Like `write`, from a file that will not change: on one disk, the two share their bytes."""
+    if is_remote(source) and is_remote(target):
+        _buckets().copy(source, target)
+    elif is_remote(target):
+        with open(source, "rb") as file:
+            _buckets().write(target, file, size(source))
+    else:
+        with _creating(target) as temporary:
+            try:
+                os.link(source, temporary)
+            except OSError:
+                with open_to_read(source) as old, open(temporary, "wb") as new:
+                    shutil.copyfileobj(old, new)
 
 
 def remove(path: str) -> None:
-    """Removes a file or a folder, if it is there."""
+    """Removes a file or a folder, if it is there. Another process may be removing it too."""
     with contextlib.suppress(FileNotFoundError):
-        if is_folder(path):
-            epath.Path(path).rmtree()
+        if is_remote(path):
+            each(_buckets().remove, [path, *_buckets().all_below(path)], path)
+        elif os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path, ignore_errors=True)
         else:
-            epath.Path(path).unlink()
+            os.unlink(path)
+
+
+def remove_if_empty(*folders: str) -> None:
+    """A bucket has no empty folders."""
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+
+
+def each(function: Callable[[T], R], items: Iterable[T], where: str, most: int = REQUESTS_AT_ONCE) -> list[R]:
+    """Maps a file operation over items: several at once if `where` is a bucket, which is slow to answer."""
+    if not is_remote(where):
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(most) as pool:
+        return list(pool.map(function, items))
 
 
 @contextlib.contextmanager
 def _creating(path: str) -> Iterator[str]:
-    if is_remote(path):  # an object appears only when its upload is complete
-        yield path
-        return
-    folder, name = os.path.split(path)
-    os.makedirs(folder, exist_ok=True)
-    temporary = f"{folder}/.{uuid.uuid4().hex}.{name}"
+    folder = os.path.dirname(path)
+    temporary = f"{folder}/{TEMPORARY_PREFIX}{uuid.uuid4().hex}"
     try:
+        os.makedirs(folder, exist_ok=True)
         yield temporary
         os.replace(temporary, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, path) from None
     finally:
-        remove(temporary)
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+
+
+def _buckets() -> ModuleType:
+    from textshards import buckets  # Google's client is slow to import
+
+    return buckets

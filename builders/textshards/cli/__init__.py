@@ -11,7 +11,7 @@ from textshards import startup
 from textshards.cli import terminal
 from textshards.errors import Error
 
-VERBS = ("demo", "list", "build", "inspect", "stats", "score")
+VERBS = ("demo", "list", "build", "inspect", "stats", "score", "publish", "verify")
 
 
 def make_app() -> typer.Typer:
@@ -30,7 +30,9 @@ def make_app() -> typer.Typer:
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Runners log the tracebacks of a failure whose cause is printed below.
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
+    logging.getLogger().handlers[0].addFilter(logging.Filter("textshards"))
     logging.getLogger("textshards").setLevel(logging.WARNING)
     startup.do_without("pandas")
     try:

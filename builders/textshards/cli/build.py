@@ -30,9 +30,12 @@ def build(
     max_examples_per_split: Annotated[int | None, typer.Option(help="Keep only the first so many.")] = None,
     file_format: Annotated[str, typer.Option(help="Or array_record, for tfds.data_source.")] = "tfrecord",
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Build even if nothing changed.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Validate the job, but do not run it.")] = False,
 ) -> None:
     """Prepare a corpus or your own files, and print the report."""
     import textshards
+    from textshards.building import request_for
+    from textshards.prepare import request
 
     splits: dict[str, list[str]] = {}
     for split_name, spec in options.assignments("--split", split):
@@ -41,7 +44,7 @@ def build(
         raise textshards.OptionError(
             f"Unexpected argument {stray[0]!r}. Quote globs, and put Beam's flags after --."
         )
-    builder = textshards.build(
+    asked = request_for(
         what,
         name=name,
         splits=splits,
@@ -49,11 +52,12 @@ def build(
         tokenizer=tokenizer,
         data_dir=data_dir,
         manual_dir=manual_dir,
-        workers=workers,
-        beam_options=beam_flags,
         max_examples_per_split=max_examples_per_split,
         file_format=file_format,
-        overwrite=overwrite,
         **{"format": format} | options.settings(settings),
     )
-    terminal.show(textshards.report(builder))
+    if dry_run:
+        terminal.show(request.dry_run(asked, overwrite=overwrite, workers=workers, beam_options=beam_flags))
+    else:
+        prepared = request.prepare(asked, overwrite=overwrite, workers=workers, beam_options=beam_flags)
+        terminal.show(textshards.report(prepared))

@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import io
+import os
 import sys
-import uuid
+import tempfile
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,7 +14,9 @@ from textshards.catalogue import Entry
 from textshards.errors import InputError, OptionError
 from textshards.formats import sources
 from textshards.formats.base import Source
+from textshards.prepare import leases
 from textshards.prepare.identity import Digest, digest_file
+from textshards.stored import paths
 
 Copies = files.PathLike | Mapping[str, files.PathLike] | None
 
@@ -120,29 +123,32 @@ class Finder:
     def _fetch(self, download: Download, path: str, manual: str) -> None:
         import tensorflow_datasets as tfds
 
+        # TFDS would write to a bucket through TensorFlow, and read all back for the checksum.
+        is_remote = files.is_remote(self.download_dir)
+        local = f"{tempfile.gettempdir()}/textshards-{os.getuid()}" if is_remote else self.download_dir
         failures = []
         for url in download.urls:
-            scratch = f"{self.download_dir}/.incomplete-{uuid.uuid4().hex}"
             expected = tfds.download.checksums.UrlInfo(
                 tfds.core.utils.Size(download.digest.size), download.digest.sha256, download.filename
             )
             try:
                 print(f"Downloading {url} ({download.digest.size / 1e6:,.1f} MB)", file=sys.stderr)
-                manager = tfds.download.DownloadManager(
-                    download_dir=scratch,
-                    url_infos={url: expected},
-                    force_checksums_validation=True,
-                    verify_ssl=self.verify_ssl,
-                )
-                with contextlib.redirect_stderr(sys.stderr if sys.stderr.isatty() else io.StringIO()):
-                    files.move(str(manager.download(url)), path)
+                with (
+                    leases.held(paths.scratch_folder(local)) as scratch,
+                    contextlib.redirect_stderr(sys.stderr if sys.stderr.isatty() else io.StringIO()),
+                ):
+                    manager = tfds.download.DownloadManager(
+                        download_dir=scratch,
+                        url_infos={url: expected},
+                        force_checksums_validation=True,
+                        verify_ssl=self.verify_ssl,
+                    )
+                    files.copy(str(manager.download(url)), path)
                 return
             except tfds.download.download_manager.NonMatchingChecksumError:
                 failures.append(f"{url} sent a file with another checksum than the published one.")
             except (OSError, tfds.download.DownloadError) as error:
                 failures.append(f"{url} failed: {error}")
-            finally:
-                files.remove(scratch)
         raise InputError("\n".join([*failures, f"Nothing was kept. Put a copy of the file at {manual}."]))
 
     @functools.cached_property

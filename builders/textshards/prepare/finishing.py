@@ -1,12 +1,12 @@
 """The last stage: write the manifest and TFDS's metadata, and install the dataset under its name."""
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from textshards import files
-from textshards.errors import InputError
 from textshards.prepare import identity
 from textshards.prepare.install import install
 from textshards.prepare.sharding import Merged
@@ -20,9 +20,7 @@ def finish(step: Step, merged: Sequence[Merged]) -> list[Any]:
     from textshards.prepare.metadata import write_metadata  # only this stage needs TFDS
 
     job, work = step.job, step.work
-    for path, stamp in identity.stamps(job.recipe).items():
-        if job.stamps.get(path, stamp) != stamp:
-            raise InputError("the file changed during the build; nothing was kept", path)
+    identity.check_unchanged(job)
     sizes = work.load("sizes")
     manifest = Manifest(
         identity=job.identity,
@@ -45,10 +43,20 @@ def finish(step: Step, merged: Sequence[Merged]) -> list[Any]:
         },
         attachments={name: Checksum.of(step.attachment(name)) for name in _attachments(work.own_folder)},
         report=step.accounts(),
+        tfds_files={},
     )
+    with tempfile.TemporaryDirectory() as local:  # in a bucket, TFDS would write through TensorFlow
+        write_metadata(job.about, manifest, local)
+        metadata = {name: files.read(f"{local}/{name}") for name in files.names_in(local)}
+    for name, content in metadata.items():
+        files.write(f"{work.staged}/{name}", content)
+        if name != paths.INFO:
+            manifest.tfds_files[name] = Checksum.of(content)
     files.write(f"{work.own_folder}/{paths.MANIFEST}", msgspec.json.encode(manifest))
-    write_metadata(job.about, manifest, work.staged)
-    install(Prepared(work.staged), job.data_dir, job.about.default_config, files.move)
+    staged = Prepared(work.staged)
+    install(
+        staged, job.data_dir, job.about.default_config, lambda file, target: files.copy(file.path, target)
+    )
     return []
 
 

@@ -1,7 +1,6 @@
 """Identity is content: a build is named by a hash of its input bytes, tokenizer, options and limit."""
 
 import hashlib
-import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
@@ -13,7 +12,7 @@ from textshards import files
 from textshards.errors import InputError
 from textshards.formats.base import Source
 from textshards.formats.sources import members
-from textshards.prepare.job import Recipe
+from textshards.prepare.job import Job, Recipe
 from textshards.stored.manifest import FORMAT_VERSION
 
 
@@ -55,11 +54,18 @@ def identity_of(recipe: Recipe, digests: Mapping[Source, Digest]) -> str:
     return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:16]
 
 
-def stamps(recipe: Recipe) -> dict[str, tuple[int, int]]:
-    """Size and time of change of each local input file, to notice an edit between hashing and reading."""
-    paths = {source.path for sources in recipe.sources().values() for source in sources}
-    status = {path: os.stat(path) for path in paths if os.path.isfile(path)}
-    return {path: (stat.st_size, stat.st_mtime_ns) for path, stat in status.items()}
+def stamps(recipe: Recipe) -> dict[str, files.Stat]:
+    """Size and time of change of each input file, to notice an edit between hashing and reading."""
+    paths = sorted({source.path for sources in recipe.sources().values() for source in sources})
+    where = max(paths, key=files.is_remote)
+    found = files.each(lambda path: files.stat(path) if files.is_file(path) else None, paths, where)
+    return {path: stat for path, stat in zip(paths, found, strict=True) if stat}
+
+
+def check_unchanged(job: Job) -> None:
+    for path, stamp in stamps(job.recipe).items():
+        if job.stamps.get(path, stamp) != stamp:
+            raise InputError("the file changed during the build; nothing was kept", path)
 
 
 def digest_file(path: str) -> Digest:

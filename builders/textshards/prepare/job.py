@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from textshards.files import Stat
 from textshards.formats.base import Source
 from textshards.stored import paths
 from textshards.tasks.base import Task
@@ -42,7 +43,7 @@ class Job(NamedTuple):
     digests: dict[str, list[str]]  # like `Recipe.sources`
     about: About
     data_dir: str
-    stamps: dict[str, tuple[int, int]]  # of local input files when they were hashed
+    stamps: dict[str, Stat]  # of the input files when they were hashed
 
     @property
     def dataset_folder(self) -> str:

@@ -16,7 +16,7 @@ def write_metadata(about: About, manifest: Manifest, folder: str) -> None:
         module_name="textshards.builders",
         config_name=about.config,
         config_description=about.config_description,
-        config_tags=[paths.own_folder(manifest.identity)],
+        config_tags=[paths.OWN_PREFIX],
     )
     info = tfds.core.DatasetInfo(
         builder=identity,

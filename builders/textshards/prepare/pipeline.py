@@ -7,45 +7,79 @@ one element per item and spreads them itself.
 
 import functools
 import pickle
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import apache_beam as beam
 
-from textshards import progress
-from textshards.errors import DataError, Error
-from textshards.prepare import pool, reading, stages
+from textshards import files, progress
+from textshards.errors import Error
+from textshards.prepare import leases, pool, reading, stages
+from textshards.prepare.job import Job
 from textshards.prepare.stages import Done, Stage, Todo
 from textshards.prepare.work import Work
 
-OUTCOME = "outcome"
+FAILURE = "failure"
 
 
 class RunStages(beam.PTransform):
-    """Prepares the job in a work folder. Saves the error, or None, there as OUTCOME."""
+    """Prepares the job that is saved in a work folder, and yields the dataset's folder.
 
-    def __init__(self, folder: str, *, local: bool) -> None:
+    On a cluster it then removes the work folder, but for a user's error, which it saves there as FAILURE.
+    `partitions` is for Dask, which keeps as many as a pipeline begins with and skips a Reshuffle.
+    """
+
+    def __init__(self, job: Job, folder: str, *, local: bool, partitions: int = 0) -> None:
         super().__init__()
-        self._folder = folder
-        self._local = local
+        self._stages = stages.stages_of(Work(folder, job))
+        self._where = folder, local
+        self._result = job.folder
+        self._partitions = partitions
 
     def expand(self, start: Any) -> Any:
-        where = self._folder, self._local
-        items = start | beam.Create([[]]) | "Begin" >> beam.FlatMap(_conclude, *where, reading.begin)
-        items = items | "Spread files" >> beam.Reshuffle() | "Cut" >> beam.FlatMap(_cut, *where)
-        for stage in stages.stages_of(Work(self._folder)):
+        where = self._where
+        items = start | beam.Create(range(self._partitions or 1)) | "Begin" >> beam.FlatMap(_begin, *where)
+        items = items | "Spread files" >> self._spread() | "Cut" >> beam.FlatMap(_cut, *where)
+        for stage in self._stages:
             items = (
                 items
-                | f"Spread for {stage.name}" >> beam.Reshuffle()
+                | f"Spread for {stage.name}" >> self._spread()
                 | stage.name >> beam.Map(_perform, *where, stage)
                 | f"Gather from {stage.name}" >> beam.GroupByKey()
                 | f"Unkey {stage.name}" >> beam.Values()
                 | f"After {stage.name}" >> beam.FlatMap(_conclude, *where, stage.then)
             )
-        return items | "End" >> beam.Map(_end, *where)
+        # A retry of the end must not repeat the step before it, whose files it removes.
+        return items | "Before the end" >> self._spread() | "End" >> beam.Map(_end, *where, self._result)
+
+    def _spread(self) -> Any:
+        if self._where[1]:
+            return beam.Map(_same)
+        if self._partitions:
+            return beam.Map(_keyed) | beam.GroupByKey() | beam.FlatMap(_values)
+        return beam.Reshuffle()
+
+
+def _same(element: bytes) -> bytes:
+    return element
+
+
+def _keyed(element: bytes) -> tuple[int, bytes]:
+    return zlib.crc32(element), element
+
+
+def _values(group: tuple[int, Iterable[bytes]]) -> Iterable[bytes]:
+    return group[1]
+
+
+def _begin(seed: int, folder: str, local: bool) -> Iterator[bytes]:
+    if seed == 0:
+        yield from _conclude([], folder, local, reading.begin)
 
 
 def _conclude(gathered: Iterable[bytes], folder: str, local: bool, function: Callable) -> Iterator[bytes]:
+    leases.renew(folder)
     results = [done for element in gathered for done in pickle.loads(element)]
     items = list(_guarded(local, lambda: stages.conclude(folder, function, results)))
     yield from map(pickle.dumps, [items] if local else [[item] for item in items])
@@ -89,20 +123,21 @@ def _guarded(local: bool, run: Callable[[], Iterable[Any]]) -> Iterator[Any]:
     """Locally, a fault of the machine ends the build like any error. Other runners may retry it."""
     try:
         yield from run()
-    except OSError as error:
+    except (Error, OSError, MemoryError) as error:
         if not local:
             raise
-        yield Done(
-            (-1,), error=error if isinstance(error, Error) else DataError(f"The build failed: {error}")
-        )
+        yield Done((-1,), error=error)
 
 
-def _end(element: bytes, folder: str, local: bool) -> None:
+def _end(element: bytes, folder: str, local: bool, result: str) -> str:
     (done,) = pickle.loads(element)
     Work.release()
     if local:  # nothing is written, for the error may be a full disk
         pool.outcomes[folder] = done.error
-        return
-    Work(folder).save(OUTCOME, done.error)
-    if done.error:
+    elif done.error:
+        files.remove(folder)
+        Work(folder).save(FAILURE, done.error)
         raise done.error
+    else:
+        leases.release(folder)
+    return result

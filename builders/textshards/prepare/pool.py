@@ -1,26 +1,28 @@
 """The processes that a local build runs its stages in.
 
-They talk over pipes, so a build listens on no port. They are started afresh rather than forked, which is
-safe beside TensorFlow's threads, and do not import the user's script again.
+Each has pipes of its own, so a build listens on no port, and a worker that dies at any point, even half-way
+through a reply, is seen at once; pools with one shared queue wait for ever then. They are started afresh
+rather than forked, which is safe beside TensorFlow's threads, and do not import the user's script again.
 """
 
 import contextlib
 import functools
+import os
+import pickle
+import queue
+import subprocess
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from textshards import startup
 from textshards.errors import DataError
-from textshards.prepare.work import Work
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 _maps: dict[str, Map] = {}  # by work folder: Beam pickles the functions of a pipeline, and a pool cannot be
-
-
 outcomes: dict[str, Exception | None] = {}  # likewise, how each local pipeline ended
 
 
@@ -35,42 +37,70 @@ def local_pool(folder: str, workers: int) -> Iterator[None]:
         _maps[folder] = map
         stack.callback(_maps.pop, folder)
         if workers > 1:
-            import loky
-
-            executor = loky.ProcessPoolExecutor(
-                workers, initializer=_start, initargs=(folder,), env=_ONE_THREAD
-            )
-            stack.callback(executor.shutdown, kill_workers=True)
-            executor.submit(int)
-            _maps[folder] = functools.partial(_ordered_map, executor, 2 * workers + 2)
+            idle = queue.SimpleQueue[_Worker]()
+            started = [stack.enter_context(contextlib.closing(_Worker(folder))) for _ in range(workers)]
+            threads = ThreadPoolExecutor(workers)
+            stack.callback(threads.shutdown, cancel_futures=True)
+            for worker in started:
+                stack.callback(worker.process.kill)  # first, which frees the threads
+                idle.put(worker)
+            submit = functools.partial(threads.submit, _call_any, idle)
+            _maps[folder] = functools.partial(_ordered_map, submit, 2 * workers + 2)
         yield
 
 
-def _start(folder: str) -> None:
-    import loky
+class _Worker:
+    def __init__(self, folder: str) -> None:
+        ours, theirs = os.pipe()
+        self._replies = open(ours, "rb")  # noqa: SIM115
+        arguments = ["-P", "-m", f"{__package__}.worker", str(os.getpid()), str(theirs), folder]
+        try:
+            self.process = subprocess.Popen(
+                [sys.executable, *arguments],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs],
+                env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                process_group=0,  # Ctrl-C is the driver's to handle
+            )
+        finally:
+            os.close(theirs)
 
-    startup.do_without("pandas")
-    # loky would take the tokenizer's cache for a leak, and restart the worker.
-    loky.process_executor._MAX_MEMORY_LEAK_SIZE = 1 << 62
-    import textshards.prepare.stages  # noqa: F401
+    def call(self, function: Callable[[Any], Any], item: Any) -> Any:
+        assert self.process.stdin
+        try:
+            pickle.dump((function, item), self.process.stdin, protocol=5)
+            self.process.stdin.flush()
+            result, error = pickle.load(self._replies)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise DataError("A worker process died. If memory ran out, build with fewer workers.") from None
+        if error:
+            raise error
+        return result
 
-    work = Work.at(folder)
-    if isinstance(work.job.recipe.tokenizer, dict) and work.tokenizer:
-        work.tokenizer.encode("")
+    def close(self) -> None:
+        assert self.process.stdin
+        self.process.kill()
+        self.process.wait()
+        self._replies.close()
+        with contextlib.suppress(BrokenPipeError):
+            self.process.stdin.close()
+
+
+def _call_any(idle: queue.SimpleQueue[_Worker], function: Callable[[Any], Any], item: Any) -> Any:
+    worker = idle.get()
+    try:
+        return worker.call(function, item)
+    finally:
+        idle.put(worker)
 
 
 def _ordered_map(
-    executor: Any, ahead: int, function: Callable[[Any], Any], items: Iterable[Any]
+    submit: Callable[..., Future], ahead: int, function: Callable[[Any], Any], items: Iterable[Any]
 ) -> Iterator[Any]:
-    from loky import BrokenProcessPool
-
     pending = deque[Future]()
-    try:
-        for item in items:
-            pending.append(executor.submit(function, item))
-            if len(pending) >= ahead:
-                yield pending.popleft().result()
-        while pending:
+    for item in items:
+        pending.append(submit(function, item))
+        if len(pending) >= ahead:
             yield pending.popleft().result()
-    except BrokenProcessPool as error:
-        raise DataError("A worker process died. If memory ran out, build with fewer workers.") from error
+    while pending:
+        yield pending.popleft().result()

@@ -10,8 +10,9 @@ from textshards.catalogue import Entry, Variant
 from textshards.errors import DataError, InputError, OptionError
 from textshards.prepare import identity
 from textshards.prepare.downloads import Copies, Finder
+from textshards.prepare.install import reuse
 from textshards.prepare.job import About, Job, Recipe
-from textshards.prepare.run import BeamOptions, run
+from textshards.prepare.run import Driver
 from textshards.stored import paths
 from textshards.stored.prepared import Prepared
 from textshards.tasks.base import Task
@@ -42,24 +43,37 @@ class Planned(NamedTuple):
     input_bytes: int
 
 
-def prepare(
-    request: Request,
-    *,
-    overwrite: bool = False,
-    workers: int | None = None,
-    beam_options: BeamOptions | None = None,
-    beam_runner: Any = None,
-) -> Prepared:
-    """Builds the dataset, unless the same content is there already."""
-    if not overwrite and (official := _official_build(request)):
-        return official
+def prepare(request: Request, *, overwrite: bool = False, **how: Any) -> Prepared:
+    """Builds the dataset, unless the same content is there already. `how` is for the `Driver`."""
+    driver = Driver(request.data_dir, **how)
+    found = found_or_planned(request, overwrite=overwrite)
+    if isinstance(found, Prepared):
+        return found
+    driver.run(*found)
+    return Prepared(found.job.folder)
+
+
+def dry_run(request: Request, *, overwrite: bool = False, **how: Any) -> str:
+    """Does all that `prepare` does before it starts a job, and says what would follow."""
+    driver = Driver(request.data_dir, **how)
     job, input_bytes = plan(request)
-    found = _whole(job.folder)
-    if overwrite or not found or found.manifest.identity != job.identity:
-        run(job, input_bytes=input_bytes, workers=workers, beam_options=beam_options, beam_runner=beam_runner)
-        return Prepared(job.folder)
-    if job.about.default_config:
-        paths.set_default_config(job.dataset_folder, job.about.default_config)
+    where = driver.check(job, input_bytes)
+    name = f"{job.about.name}/{job.about.config}:{paths.VERSION}"
+    if not overwrite and _found(job):
+        return f"{name} is prepared in {job.data_dir} already. With overwrite it would be built {where}."
+    return f"{name} would be built from {input_bytes / 1e6:,.1f} MB into {job.data_dir}, {where}."
+
+
+def found_or_planned(request: Request, *, overwrite: bool) -> Prepared | Planned:
+    """The dataset if its content is there already, and else the job that makes it."""
+    if not overwrite and (official := _official_build(request)):
+        with contextlib.suppress(OSError):  # a read-only copy serves as it is
+            reuse(f"{request.data_dir}/{request.entry.name}", request.entry.default_config)
+        return official
+    planned = plan(request)
+    if overwrite or not (found := _found(planned.job)):
+        return planned
+    reuse(planned.job.dataset_folder, planned.job.about.default_config)
     return found
 
 
@@ -180,11 +194,17 @@ def _official_build(request: Request) -> Prepared | None:
     return found
 
 
+def _found(job: Job) -> Prepared | None:
+    found = _whole(job.folder)
+    return found if found and found.manifest.identity == job.identity else None
+
+
 def _whole(folder: str) -> Prepared | None:
     """The dataset in a folder, if none of its files is missing or of the wrong size."""
     try:
         prepared = Prepared(folder)
-        is_whole = all(files.size(file.path) == file.checksum.size for file in prepared.checked_files())
+        checked = [*prepared.checked_files(), *prepared.tfds_files()]
+        is_whole = all(files.each(lambda file: files.size(file.path) == file.checksum.size, checked, folder))
         return prepared if is_whole else None
     except (FileNotFoundError, DataError):
         return None

@@ -1,16 +1,19 @@
-"""Runs a job from the user's machine: sets up its work folder, chooses the runner, and cleans up."""
+"""Runs a job from the user's machine: sets up its work folder, runs the pipeline, and cleans up."""
 
 import contextlib
 import os
-import uuid
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
-from textshards import files
-from textshards.errors import DataError, OptionError
-from textshards.prepare import pool
+from textshards.errors import DataError, Error, OptionError
+from textshards.prepare import leases, pool
+from textshards.prepare.install import clear_leftovers
 from textshards.prepare.job import Job
 from textshards.prepare.work import Work
+from textshards.stored import paths
+
+if TYPE_CHECKING:
+    from textshards.prepare.runners import Cluster
 
 BeamOptions = Sequence[str] | Any  # flags, or PipelineOptions
 
@@ -18,80 +21,81 @@ BYTES_PER_WORKER = 2 << 20  # less input than this is done before another proces
 MAX_DEFAULT_WORKERS = 32
 
 
-def run(
-    job: Job,
-    *,
-    input_bytes: int,
-    workers: int | None = None,
-    beam_options: BeamOptions | None = None,
-    beam_runner: Any = None,
-) -> None:
-    """Prepares and installs the job's dataset: locally, unless Beam's options name a runner."""
-    if workers is not None and workers < 1:
-        raise OptionError(f"workers must be at least 1; got {workers}.")
-    options = _options(beam_options) if beam_options else None
-    with work_folder(job) as folder:
-        if beam_runner or (options and options.get_all_options()["runner"]):
-            _run_on_runner(folder, beam_runner, options or _options([]))
-            return
-        cores = os.process_cpu_count() if hasattr(os, "process_cpu_count") else os.cpu_count()
-        if workers is None and options and (asked := options.get_all_options()["direct_num_workers"]) != 1:
-            workers = asked or cores
-        workers = workers or min(cores or 1, input_bytes // BYTES_PER_WORKER + 1, MAX_DEFAULT_WORKERS)
-        with pool.local_pool(folder, workers):
-            _run_locally(folder)
+class Driver:
+    """How jobs are to run: locally, unless Beam's options name a runner. Refuses wrong options at once."""
+
+    def __init__(
+        self,
+        data_dir: str,
+        *,
+        workers: int | None = None,
+        beam_options: BeamOptions | None = None,
+        beam_runner: Any = None,
+    ) -> None:
+        if workers is not None and workers < 1:
+            raise OptionError(f"workers must be at least 1; got {workers}.")
+        self._workers = workers
+        self._cluster: Cluster | None = None
+        if beam_options or beam_runner:
+            from textshards.prepare import runners
+
+            self._cluster, asked = runners.choose(data_dir, beam_options or [], beam_runner)
+            if workers is None and asked != 1:
+                self._workers = asked or _cores()
+
+    def run(self, job: Job, input_bytes: int) -> None:
+        """Prepares and installs the job's dataset."""
+        with work_folder(job, leases.JOB if self._cluster else leases.WORK) as folder:
+            if self._cluster:
+                self._cluster.run(job, folder, self._workers)
+                return
+            with pool.local_pool(folder, self._local_workers(input_bytes)):
+                _run_locally(job, folder)
+
+    def check(self, job: Job, input_bytes: int) -> str:
+        """Validates the job, and that its folder can be written. Returns where it would run."""
+        with work_folder(job) as folder:
+            if self._cluster:
+                return self._cluster.check(job, folder)
+        return f"on this machine, with {self._local_workers(input_bytes)} of its {_cores()} cores"
+
+    def _local_workers(self, input_bytes: int) -> int:
+        return self._workers or min(_cores(), input_bytes // BYTES_PER_WORKER + 1, MAX_DEFAULT_WORKERS)
 
 
 @contextlib.contextmanager
-def work_folder(job: Job) -> Iterator[str]:
-    parent = f"{job.dataset_folder}/.incomplete"
-    folder = f"{parent}/{uuid.uuid4().hex}"
+def work_folder(job: Job, kind: str = leases.WORK) -> Iterator[str]:
+    """A new folder that holds the job, and is gone afterwards."""
     try:
-        try:
+        with leases.held(paths.scratch_folder(job.dataset_folder), kind) as folder:
             Work(folder).save("job", job)
-        except OSError as error:
-            raise DataError(f"Cannot write to {job.data_dir}: {error}") from None
-        yield folder
+            yield folder
+    except Error:
+        raise
+    except OSError as error:
+        raise DataError(f"The build failed: {error}") from None
+    except MemoryError:
+        raise DataError("The build ran out of memory. Try fewer workers.") from None
     finally:
         Work.release()
-        files.remove(folder)
-        with contextlib.suppress(OSError):
-            os.rmdir(parent)
-            os.rmdir(job.dataset_folder)  # if a first build failed
+        clear_leftovers(job.dataset_folder)
 
 
-def _run_locally(folder: str) -> None:
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _run_locally(job: Job, folder: str) -> None:
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+
     # Not DirectRunner, which first tries to download Prism.
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-    _pipeline(folder, FnApiRunner(), _options([]), local=True)()
-    if error := pool.outcomes.pop(folder):
-        raise error
-
-
-def _run_on_runner(folder: str, runner: Any, options: Any) -> None:
-    from textshards.prepare.pipeline import OUTCOME
-
-    try:
-        _pipeline(folder, runner, options, local=False)()
-    finally:
-        if files.exists(f"{folder}/{OUTCOME}") and (error := Work(folder).load(OUTCOME)):
-            raise error from None
-    if not files.exists(f"{folder}/{OUTCOME}"):
-        raise DataError("The Beam job ended without preparing the dataset.")
-
-
-def _pipeline(folder: str, runner: Any, options: Any, *, local: bool) -> Callable[[], Any]:
-    import apache_beam as beam
-
     from textshards.prepare.pipeline import RunStages
 
-    pipeline = beam.Pipeline(runner, options)
-    _ = pipeline | "Prepare" >> RunStages(folder, local=local)
-    return lambda: pipeline.run().wait_until_finish()
-
-
-def _options(given: BeamOptions) -> Any:
-    from apache_beam.options.pipeline_options import PipelineOptions
-
-    return given if isinstance(given, PipelineOptions) else PipelineOptions(list(given))
+    pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))
+    _ = pipeline | "Prepare" >> RunStages(job, folder, local=True)
+    pipeline.run().wait_until_finish()
+    if error := pool.outcomes.pop(folder):
+        raise error

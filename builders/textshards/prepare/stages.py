@@ -37,7 +37,7 @@ class Done(NamedTuple):
     number: Number
     value: Any = None
     accounts: dict[str, Account] = {}
-    error: Error | None = None
+    error: Exception | None = None
 
 
 def stages_of(work: Work) -> list[Stage]:

@@ -27,10 +27,11 @@ _current = threading.local()  # a tokenizer's cache is not safe to share between
 class Work:
     """One thread's handle on a work folder. What all steps share is read once."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, job: Job | None = None) -> None:
         self.folder = folder
         self.staged = f"{folder}/dataset"  # the result, until it is installed
-        self._shared: dict[str, Any] = {}
+        self.own_folder = f"{self.staged}/{paths.OWN_PREFIX}"  # installing completes the name
+        self._shared: dict[str, Any] = {"job": job} if job else {}
 
     @staticmethod
     def at(folder: str) -> "Work":
@@ -55,11 +56,11 @@ class Work:
 
     @property
     def job(self) -> Job:
-        return self.shared("job")
-
-    @property
-    def own_folder(self) -> str:
-        return f"{self.staged}/{paths.own_folder(self.job.identity)}"
+        try:
+            return self.shared("job")
+        except FileNotFoundError:
+            cause = "it was removed, or this worker is on another machine and needs a gs:// data folder"
+            raise OSError(f"The work folder {self.folder} is not there: {cause}.") from None
 
     @functools.cached_property
     def learner(self) -> text.Learner | None:

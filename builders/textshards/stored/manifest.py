@@ -75,6 +75,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     splits: dict[str, Split]
     attachments: dict[str, Checksum]
     report: dict[str, Account]
+    tfds_files: dict[str, Checksum] = {}  # beside dataset_info.json: features, labels, the licence
 
     def longest(self, size: str) -> int:
         """The largest value of one of the sizes, over all splits."""

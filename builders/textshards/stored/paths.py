@@ -2,11 +2,13 @@
 
 <data dir>/<name>/.config/metadata.json     the config that the bare name means
 <data dir>/<name>/<config>/<version>/
-    dataset_info.json                       written last; names the identity, so it commits the build
+    dataset_info.json                       written last; names the own folder, so it commits the build
     features.json, <name>-<split>.tfrecord-00000-of-00002, ...
-    textshards-<identity>/                  manifest.json, one index per shard, the tokenizer, attachments
+    textshards-<hash of the manifest>/      manifest.json, one index per shard, the tokenizer, attachments
+<data dir>/<name>/.incomplete/              leases and work folders, while builds run
 """
 
+import hashlib
 import json
 import os
 
@@ -25,8 +27,13 @@ def data_folder(data_dir: files.PathLike | None) -> str:
     return files.absolute(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
 
 
-def own_folder(identity: str) -> str:
-    return OWN_PREFIX + identity
+def own_folder(manifest: bytes) -> str:
+    """Not named by the identity, for another release may make other bytes from the same input."""
+    return OWN_PREFIX + hashlib.sha256(manifest).hexdigest()[:16]
+
+
+def scratch_folder(dataset_folder: str) -> str:
+    return f"{dataset_folder}/.incomplete"
 
 
 def shard_name(name: str, split: str, file_format: str, shard: int, shards: int) -> str:
@@ -43,8 +50,7 @@ def default_config(dataset_folder: str) -> str | None:
 
 
 def set_default_config(dataset_folder: str, config: str) -> None:
-    if default_config(dataset_folder) != config:  # so that reuse works in a folder that is read-only
-        files.write(_pointer(dataset_folder), json.dumps({"default_config_name": config}).encode())
+    files.write(_pointer(dataset_folder), json.dumps({"default_config_name": config}).encode())
 
 
 def _pointer(dataset_folder: str) -> str:

@@ -19,6 +19,7 @@ from textshards.stored.records import binary
 from textshards.text.base import Tokenizer
 
 TOKENIZER_FOLDER = "tokenizer/"
+REPAIR = "Build the dataset again with overwrite, or copy it anew."
 
 Dataset = Any  # a name, a folder, a TFDS builder, a loader or a Prepared
 
@@ -39,9 +40,11 @@ class File(NamedTuple):
         self._check_hash(buffer)
 
     def _check_size(self) -> None:
-        if not files.exists(self.path):
+        try:
+            size = files.size(self.path)
+        except FileNotFoundError:
             self._fail("missing")
-        if (size := files.size(self.path)) != self.checksum.size:
+        if size != self.checksum.size:
             self._fail(f"damaged: it has {size:,} bytes, not {self.checksum.size:,}")
 
     def _check_hash(self, data: bytes | memoryview) -> None:
@@ -49,7 +52,7 @@ class File(NamedTuple):
             self._fail("damaged: its hash is wrong")
 
     def _fail(self, state: str) -> None:
-        raise DataError(f"{self.path} is {state}. Build the dataset again with overwrite, or copy it anew.")
+        raise DataError(f"{self.path} is {state}. {REPAIR}") from None
 
 
 class ShardFiles(NamedTuple):
@@ -61,12 +64,15 @@ class ShardFiles(NamedTuple):
 class Prepared:
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self.info: dict[str, Any] = json.loads(files.read(f"{folder}/{paths.INFO}"))
+        try:
+            self.info: dict[str, Any] = json.loads(files.read(f"{folder}/{paths.INFO}"))
+        except (json.JSONDecodeError, UnicodeError):
+            raise DataError(f"{folder}/{paths.INFO} is damaged. {REPAIR}") from None
         own = [tag for tag in self.info.get("configTags", ()) if tag.startswith(paths.OWN_PREFIX)]
         if not own:
             raise DataError(f"{folder} was not prepared by textshards.")
         self.own_folder = f"{folder}/{own[0]}"
-        self.manifest = _read_manifest(f"{self.own_folder}/{paths.MANIFEST}")
+        self.manifest, self.manifest_bytes = _read_manifest(f"{self.own_folder}/{paths.MANIFEST}")
         self.name = f"{self.info['name']}/{self.info['configName']}:{self.info['version']}"
         self.shard_prefix = self.info["splits"][0]["filepathTemplate"].removesuffix(paths.SHARD_TEMPLATE)
 
@@ -88,7 +94,7 @@ class Prepared:
         ]
 
     def checked_files(self) -> Iterator[File]:
-        """Every file that the manifest has a checksum for."""
+        """The shards, their indexes and the attachments."""
         for split in self.manifest.splits:
             for shard in self.shards(split):
                 yield from (shard.records, shard.index)
@@ -99,6 +105,9 @@ class Prepared:
     def size(self) -> int:
         """Bytes of the records, their indexes and the attachments."""
         return sum(file.checksum.size for file in self.checked_files())
+
+    def tfds_files(self) -> list[File]:
+        return [File(f"{self.folder}/{name}", found) for name, found in self.manifest.tfds_files.items()]
 
     def attachment(self, name: str) -> bytes:
         if name not in self.manifest.attachments:
@@ -233,11 +242,11 @@ def prepared_folders(data_dir: files.PathLike | None, name: str | None = None) -
                 yield folder
 
 
-def _read_manifest(path: str) -> Manifest:
+def _read_manifest(path: str) -> tuple[Manifest, bytes]:
     try:
-        content = msgspec.json.decode(files.read(path))
+        content = msgspec.json.decode(data := files.read(path))
         if (version := content["format_version"]) > FORMAT_VERSION:
             raise DataError(f"{path} has format {version}, which needs a newer textshards.")
-        return msgspec.convert(content, Manifest)
+        return msgspec.convert(content, Manifest), data
     except (FileNotFoundError, KeyError, msgspec.MsgspecError) as error:
         raise DataError(f"{path} is missing or damaged ({error}). Build or copy the dataset again.") from None

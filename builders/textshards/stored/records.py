@@ -55,6 +55,15 @@ def frame(records: pa.Array) -> tuple[memoryview, np.ndarray]:
     return memoryview(framed.buffers()[2]).cast("B")[: bounds[-1]], bounds[:-1] + FRAME_HEAD
 
 
+def count(data: bytes) -> int:
+    """The number of records in the bytes of a TFRecord file."""
+    found = position = 0
+    while position + FRAME_HEAD <= len(data):
+        position += FRAME_HEAD + struct.unpack_from("<Q", data, position)[0] + 4
+        found += 1
+    return found
+
+
 def framed_size(records: pa.Array) -> int:
     return int(_sizes(records).sum()) + (FRAME_HEAD + 4) * len(records)
 

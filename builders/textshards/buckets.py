@@ -1,0 +1,157 @@
+"""gs:// objects, through Google's own client. `files` is the interface; this is its remote half.
+
+A folder is a prefix that some object has. Failures are raised as the OSError that a disk would raise.
+"""
+
+import base64
+import contextlib
+import errno
+import functools
+import io
+import os
+from collections.abc import Iterator
+from typing import IO, Any
+
+import google_crc32c
+from google.api_core import exceptions
+from google.auth import exceptions as auth_exceptions
+from google.cloud import storage  # type: ignore[attr-defined]
+from google.cloud.storage.exceptions import DataCorruption
+
+from textshards.errors import OptionError
+
+# A request costs about as much as reading a megabyte or two, so sequential reads ask for more and more.
+MIN_REQUEST_BYTES = 256 << 10
+MAX_REQUEST_BYTES = 32 << 20
+_LOGIN = "`gcloud auth application-default login` sets up credentials"
+
+
+@functools.cache
+def _client(process: int) -> Any:
+    """One per process: a forked child must not share its parent's connections."""
+    return storage.Client(project=None)
+
+
+@contextlib.contextmanager
+def _object(path: str) -> Iterator[Any]:
+    scheme, _, rest = path.partition("://")
+    bucket, _, name = rest.partition("/")
+    if scheme != "gs" or not bucket[:1].isalnum() or not bucket[-1].isalnum():
+        raise OptionError(f"A path is local or begins with gs://BUCKET; got {path!r}.")
+    try:
+        yield _client(os.getpid()).bucket(bucket).blob(name)
+    except exceptions.NotFound:
+        raise FileNotFoundError(errno.ENOENT, "No such object or bucket", path) from None
+    except (exceptions.Forbidden, exceptions.Unauthorized) as error:
+        raise PermissionError(errno.EACCES, f"Access is denied ({_cause(error)})", path) from None
+    except (auth_exceptions.DefaultCredentialsError, auth_exceptions.RefreshError):
+        raise PermissionError(errno.EACCES, f"Not signed in to Google Cloud ({_LOGIN})", path) from None
+    except (exceptions.GoogleAPIError, auth_exceptions.GoogleAuthError, DataCorruption, OSError) as error:
+        raise OSError(errno.EIO, _cause(error), path) from None
+
+
+def _cause(error: Exception) -> str:
+    details = getattr(error, "errors", None) or [{}]
+    return " ".join(str(details[0].get("message") or error).split())
+
+
+def _below(blob: Any, **options: Any) -> Any:
+    return blob.bucket.list_blobs(prefix=blob.name and blob.name.rstrip("/") + "/", **options)
+
+
+def _describe(path: str) -> Any:
+    with _object(path) as blob:
+        if not blob.name:
+            raise exceptions.NotFound("a bucket is no object")
+        blob.reload()
+        return blob
+
+
+def stat(path: str) -> tuple[int, float]:
+    blob = _describe(path)
+    return blob.size, blob.updated.timestamp()
+
+
+def holds(path: str, data: bytes) -> bool:
+    """Compares with the CRC-32C that the service keeps, so nothing is downloaded."""
+    blob = _describe(path)
+    crc = int.from_bytes(base64.b64decode(blob.crc32c))
+    return blob.size == len(data) and crc == google_crc32c.value(data)
+
+
+def is_folder(path: str) -> bool:
+    with contextlib.suppress(FileNotFoundError), _object(path) as blob:
+        return any(True for _ in _below(blob, max_results=1)) or not blob.name
+    return False
+
+
+def entries(folder: str) -> list[str]:
+    with _object(folder) as blob:
+        found = _below(blob, delimiter="/")
+        names = [child.name for child in found] + list(found.prefixes)  # prefixes fill as pages are read
+    start = len(blob.name and blob.name.rstrip("/") + "/")
+    return [name[start:] for name in names if name[start:].strip("/")]
+
+
+def all_below(folder: str) -> list[str]:
+    with _object(folder) as blob:
+        return [f"gs://{blob.bucket.name}/{child.name}" for child in _below(blob)]
+
+
+def read(path: str, start: int | None = None, stop: int | None = None) -> bytes:
+    # Raw: an object that was uploaded with gzip encoding would otherwise come inflated, and only whole.
+    with _object(path) as blob:
+        return blob.download_as_bytes(start=start, end=stop and stop - 1, raw_download=True)
+
+
+def write(path: str, source: IO[bytes], size: int) -> None:
+    """An object appears only when its upload is complete."""
+    with _object(path) as blob:
+        blob.chunk_size = MAX_REQUEST_BYTES
+        blob.upload_from_file(source, size=size, content_type="application/octet-stream")
+
+
+def copy(source: str, target: str) -> None:
+    """Within the service: no bytes pass through this machine."""
+    with _object(target) as new, _object(source) as old:
+        token = new.rewrite(old)[0]
+        while token:
+            token = new.rewrite(old, token=token)[0]
+
+
+def remove(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError), _object(path) as blob:
+        blob.delete()
+
+
+class Reader(io.RawIOBase):
+    """An object as a file that can seek."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._size = stat(path)[0]
+        self._position = self._start = 0
+        self._block = memoryview(b"")  # the bytes from `_start` on
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        position, end = self._position, self._start + len(self._block)
+        if position >= self._size:
+            return 0
+        if not self._start <= position < end:
+            wanted = max(len(buffer), MIN_REQUEST_BYTES, 2 * len(self._block) * (position == end))
+            stop = min(position + min(wanted, MAX_REQUEST_BYTES), self._size)
+            self._start, self._block = position, memoryview(read(self._path, position, stop))
+        data = self._block[position - self._start :][: len(buffer)]
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
