@@ -31,12 +31,13 @@ def write(folder, **files):
         (VOCAB + "Paris\n", {}, 6),
         (VOCAB + "Paris\n", {"do_lower_case": True}, 4),
         (VOCAB, {"do_lower_case": False}, 1),
-        ("\ufeff" + VOCAB.replace("\n", "\r\n") + "\r\n", {}, 4),
+        ("\ufeff" + VOCAB.replace("\n", "\r\n") + " \r\n", {}, 4),
     ],
 )
 def test_casing_comes_from_the_config_or_else_the_vocabulary(tmp_path, vocab, config, expected):
     ours = opened(write(tmp_path, vocab=vocab, tokenizer_config=config) / "vocab.txt")
     assert (ours.encode("Paris"), ours.token(0)) == ([2, expected, 3], "[PAD]")
+    assert ours.vocab_size == len(vocab.split())
 
 
 def test_a_model_folder_gives_added_tokens_and_the_maximum(tmp_path):

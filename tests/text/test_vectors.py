@@ -34,6 +34,7 @@ def read(tmp_path):
     [
         CLEAN,
         CLEAN.strip(),
+        CLEAN.replace("\n", "\r"),
         "2 3\n" + CLEAN.replace("\n", " \n"),
         "\ufeff2 3\r\n" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(" ", "\t"),

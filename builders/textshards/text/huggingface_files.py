@@ -121,7 +121,7 @@ def bert_definition(
 
 def _vocab_tokens(content: bytes) -> list[str]:
     # Only a line feed ends a line: some vocabularies hold U+2028 as a token.
-    return [line.rstrip(" \t\r") for line in content.decode("utf-8-sig").rstrip("\r\n").split("\n")]
+    return [line.rstrip(" \t\r") for line in content.decode("utf-8-sig").rstrip(" \t\r\n").split("\n")]
 
 
 def _is_cased(tokens: list[str]) -> bool:

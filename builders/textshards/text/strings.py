@@ -20,13 +20,6 @@ def bounds_by_length(rows: Sequence[Sized]) -> np.ndarray:
     return bounds_of(np.fromiter(map(len, rows), np.int64, len(rows)))
 
 
-def ranges(starts: np.ndarray, lengths: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """Every `starts[i] + arange(lengths[i])`, end to end. `bounds` is `bounds_of(lengths)`."""
-    positions = np.repeat(starts - bounds[:-1], lengths)
-    positions += np.arange(len(positions))
-    return positions
-
-
 def to_arrow(numbers: np.ndarray) -> pa.Array:
     buffer = pa.py_buffer(np.ascontiguousarray(numbers))
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])

@@ -50,8 +50,9 @@ def read_vectors(source: Source, vocab_size: int | None, tally: Tally) -> Files:
 
 
 def _lines(stream: IO[bytes], name: str) -> Iterator[Line]:
+    text = io.TextIOWrapper(stream, "latin-1")  # for its line ends alone: Latin-1 keeps every byte
     for number in itertools.count(1):
-        line = stream.readline(MAX_LINE_BYTES)
+        line = text.readline(MAX_LINE_BYTES).encode("latin-1")
         if not line:
             return
         if len(line) == MAX_LINE_BYTES:
