@@ -22,7 +22,8 @@ def words(text):
     """Runs of letters, digits and marks; every other character alone. For text without emoji."""
     found = []
     for in_word, run in groupby(text, lambda char: unicodedata.category(char)[0] in "LNM"):
-        found += ["".join(run)] if in_word else [char for char in run if not char.isspace()]
+        chars = "".join(run)
+        found += [chars] if in_word else [char for char in chars if not char.isspace()]
     return found
 
 

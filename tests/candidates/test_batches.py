@@ -2,11 +2,11 @@ import random
 
 import numpy as np
 import pytest
+from candidates import oracle
 from hypothesis import given
 from hypothesis import strategies as st
 
 import textshards
-from candidates import oracle
 from textshards import InputError, OptionError
 from textshards.arrays.flat import Flat, bounds_of
 from textshards.tasks.candidates import mentions
@@ -42,9 +42,13 @@ def random_rows(seed, count, words):
     for number in range(count):
         candidates = [text(1, 3) for _ in range(rng.randint(1, 5))]
         right = rng.sample(range(len(candidates)), min(rng.randint(1, 2), len(candidates)))
-        yield dict(
-            id=str(number), context=text(0, 40), question=text(0, 6), candidates=candidates, label=right
-        )
+        yield {
+            "id": str(number),
+            "context": text(0, 40),
+            "question": text(0, 6),
+            "candidates": candidates,
+            "label": right,
+        }
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +149,8 @@ def test_a_cut_that_removes_every_right_mention_is_reported(build):
     ("candidates", "answers", "options", "right"),
     [
         (["x", "y", "z"], ["z", "X"], {}, [[0, 0, 1], [1, 0, 0]]),
-        (["x", "y", "z"], [2, "0.0"], {}, [[0, 0, 1], [1, 0, 0]]),
+        (["x", "y", "z"], ["2E+00", "0.0"], {}, [[0, 0, 1], [1, 0, 0]]),
+        (["x", "y", "z z"], ["z\u00a0z", "x"], {}, [[0, 0, 1], [1, 0, 0]]),
         (["p", "q", "r"], ["C", "a"], {}, [[0, 0, 1], [1, 0, 0]]),
         (["x", "y", "z"], [3, 1], {"answer_as": "index_from_1"}, [[0, 0, 1], [1, 0, 0]]),
         (["x", "y", "x"], ["x", ["y", "x"]], {}, [[1, 0, 1], [1, 1, 1]]),

@@ -1,9 +1,9 @@
 """Every field of every real record, against the plain oracle."""
 
 import pytest
+from candidates import oracle
 
 import textshards
-from candidates import oracle
 
 CBT = "cbt/CBTest/data/cbtest_{}_{}.txt"
 CBT_FILES = {"train": "train", "validation": "valid_2000ex", "test": "test_2500ex"}

@@ -110,7 +110,8 @@ def _predictions(ids: list[str], answers: list[str] | list[int], is_record: bool
     pairs = sorted(zip(ids, answers, strict=True), key=lambda pair: (len(pair[0]), pair[0]))
     if is_record and all(map(str.isdecimal, ids)):
         return "".join(json.dumps({"idx": int(name), "label": answer}) + "\n" for name, answer in pairs)
-    return json.dumps(dict(pairs), indent=0) + "\n"
+    # Not through a dict, which would lose all but one of the examples that share an id.
+    return "{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(answer)}" for name, answer in pairs) + "\n}\n"
 
 
 def _flat(lists: pa.ChunkedArray) -> Flat:

@@ -46,7 +46,8 @@ def _without_numbers(rows: list[str], file: str, first_line: int) -> tuple[list[
     """The texts of one question's lines, and the last one's line in the file."""
     if len(rows) >= 21 and all(map(str.startswith, rows, _USUAL_NUMBERS)) and not any(rows[21:]):
         return list(map(str.removeprefix, rows, _USUAL_NUMBERS)), first_line + 20
-    texts, last = [], first_line
+    texts: list[str] = []
+    last = first_line
     for line, row in enumerate(rows, first_line):
         if row.strip():
             numbered = _NUMBERED.match(row)

@@ -14,13 +14,13 @@ from textshards.tally import Tally
 
 Reading = Literal["text", "index", "index_from_1", "letter"]
 
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?:\.0*)?")
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(?:\.0*)?(?:[eE]\+?0+)?")
 
 
 def _by_text(answer: str, candidates: Sequence[str]) -> list[int]:
-    if answer not in candidates:
-        answer, candidates = answer.strip().casefold(), [each.strip().casefold() for each in candidates]
-    return [at for at, each in enumerate(candidates) if each == answer]
+    if answer not in candidates:  # then letter case and the kind of space do not count
+        answer, *candidates = (" ".join(each.casefold().split()) for each in (answer, *candidates))
+    return [at for at, each in enumerate(candidates) if each == answer and each]
 
 
 def _by_index(answer: str, candidates: Sequence[str], first: int = 0) -> list[int]:

@@ -61,7 +61,7 @@ def characters(dataset: Dataset, data_dir: files.PathLike | None = None) -> list
 def table(prepared: Prepared, width: int) -> np.ndarray:
     """[spellings, width]: the ids of each spelling's first characters, then zeros.
 
-    Its dtype is the narrowest that holds them, so that the rows of common words stay in the processor's cache.
+    Its dtype is the narrowest that holds them, so that common words stay in the processor's cache.
     """
     assert isinstance(prepared.tokenizer, WordsTokenizer)
     vocabulary = "\n".join([""] * len(RESERVED) + prepared.tokenizer.words[len(RESERVED) :] + [""])

@@ -57,7 +57,7 @@ def encode(
     y_true[[slot + at for slot, right in zip(slots.tolist(), rights, strict=False) for at in right]] = 1
 
     compared = _folded(words, contexts, candidates) if ignore_case else (contexts, candidates)
-    found, positions = mentions.find(*compared, owners)
+    found, positions = mentions.find(compared[0], compared[1], owners)
     positions -= contexts.bounds[owners[found]]
     is_answer = y_true[found] == 1
     last = int(contexts.lengths.max())

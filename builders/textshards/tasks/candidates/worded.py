@@ -56,7 +56,7 @@ class Worded:
 
 def split(questions: Sequence[Question], *, tokenized: bool) -> Worded:
     """Splits each distinct text once: most passages recur in the questions around them."""
-    parts = (
+    parts: tuple[Sequence[Sequence[str]], ...] = (
         [question.passages for question in questions],
         [(question.question,) for question in questions],
         [question.candidates for question in questions],
