@@ -15,7 +15,7 @@ from textshards.tasks.layout import Layout, Rows, Spec, count_examples
 class CandidatesLayout(Layout):
     """The padded length is the context's. The other limits are the same in every bucket."""
 
-    columns = (
+    columns: tuple[str, ...] = (
         "context_idxs",
         "context_spellings",
         "ques_idxs",
