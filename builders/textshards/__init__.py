@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from textshards.loader import Loader, load
     from textshards.prepare.publishing import publish
     from textshards.prepare.verifying import verify
+    from textshards.originals.exporting import export
     from textshards.scoring import score
     from textshards.stored.embeddings import embeddings
     from textshards.stored.report import report
@@ -28,6 +29,7 @@ _HOMES = {
     "build": "building",
     "characters": "tasks.candidates.characters",
     "embeddings": "stored.embeddings",
+    "export": "originals.exporting",
     "load": "loader",
     "publish": "prepare.publishing",
     "report": "stored.report",
@@ -45,6 +47,7 @@ __all__ = [
     "build",
     "characters",
     "embeddings",
+    "export",
     "load",
     "publish",
     "report",

@@ -130,9 +130,10 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
         return enumerate(examples_of(job, split))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.is_prepared():
+        wanted = self._asked.get("file_format")
+        if self.is_prepared() and wanted in (None, self.info.file_format.value):
             return tfds.builder_from_directory, (self.data_dir,)
-        return _unprepared, (self.entry, self.builder_config.declared, str(self.data_dir_root))
+        return _unprepared, (self.entry, self.builder_config.declared, str(self.data_dir_root), wanted)
 
 
 TASK_BUILDERS: dict[str, type[Builder]] = {
@@ -161,8 +162,30 @@ def _new_class(entry: catalogue.Entry) -> type[Builder]:
     return type(class_name, (TASK_BUILDERS[entry.task],), attributes, skip_registration=not entry.listed)
 
 
-def _unprepared(entry: catalogue.Entry, config: str, data_dir: str) -> Builder:
-    return builder_class(entry)(config=config, data_dir=data_dir)
+def _unprepared(entry: catalogue.Entry, config: str, data_dir: str, file_format: str | None) -> Builder:
+    return builder_class(entry)(config=config, data_dir=data_dir, file_format=file_format)
+
+
+class Collection(tfds.core.dataset_collection_builder.DatasetCollection):
+    """`tfds.dataset_collection("textshards")`: every config of the catalogue, as "name/config"."""
+
+    name = "textshards"
+
+    @property
+    def info(self) -> tfds.core.dataset_collection_builder.DatasetCollectionInfo:
+        return tfds.core.dataset_collection_builder.DatasetCollectionInfo(
+            name=self.name,
+            description=f"Text corpora for the tasks {', '.join(tasks.NAMES)}.",
+            release_notes={paths.VERSION: "The catalogue of this release of textshards."},
+        )
+
+    @property
+    def datasets(self) -> dict[str, Any]:
+        # With a version in a reference, tfds.load would bypass the builder and its check of manual files.
+        names = [
+            f"{name}/{config}" for name, entry in catalogue.entries().items() for config in entry.configs
+        ]
+        return {paths.VERSION: tfds.core.naming.references_for({name: name for name in names})}
 
 
 # Making a class registers its name with TFDS.

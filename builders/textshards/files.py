@@ -5,6 +5,7 @@ import io
 import os
 import pathlib
 import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -110,6 +111,18 @@ def write(path: str, data: bytes | memoryview) -> None:
     else:
         with _creating(path) as temporary, open(temporary, "wb") as file:
             file.write(data)
+
+
+def write_parts(path: str, parts: Iterable[bytes | memoryview]) -> None:
+    """Like `write`, for a file that is too large to hold in memory."""
+    if is_remote(path):
+        with tempfile.TemporaryFile() as file:
+            total = sum(map(file.write, parts))
+            file.seek(0)
+            _buckets().write(path, file, total)
+    else:
+        with _creating(path) as temporary, open(temporary, "wb") as file:
+            file.writelines(parts)
 
 
 def touch(path: str) -> None:

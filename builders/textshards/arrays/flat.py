@@ -1,7 +1,7 @@
 """Variable-length rows while a dataset is built: one flat array and the bounds of its rows."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,12 @@ import numpy as np
 class Flat(NamedTuple):
     values: np.ndarray  # [items]
     bounds: np.ndarray  # int64 [n + 1], from 0; row i is values[bounds[i]:bounds[i + 1]]
+
+    @classmethod
+    def of(cls, lists: Any) -> "Flat":
+        """From a column of lists of an Arrow table."""
+        array = lists.combine_chunks()
+        return cls(array.flatten().to_numpy(), bounds_of(array.value_lengths().to_numpy()))
 
     @property
     def lengths(self) -> np.ndarray:

@@ -11,7 +11,7 @@ from textshards import startup
 from textshards.cli import terminal
 from textshards.errors import Error
 
-VERBS = ("demo", "list", "build", "inspect", "stats", "score", "publish", "verify")
+VERBS = ("demo", "list", "build", "inspect", "stats", "score", "export", "publish", "verify")
 
 
 def make_app() -> typer.Typer:

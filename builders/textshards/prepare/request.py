@@ -132,7 +132,7 @@ def _check(request: Request) -> None:
 
 
 def _task(entry: Entry, variant: Variant) -> Task:
-    named = tasks.task_class(entry.task).file_options
+    named = tasks.task_class(entry.task, variant.options.get("format")).file_options
     return tasks.make_task(entry.task, {k: v for k, v in variant.options.items() if k not in named})
 
 

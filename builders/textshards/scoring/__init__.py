@@ -46,6 +46,8 @@ def score(
         raise OptionError("Give either a model's outputs or oracle=True.")
     prepared = open_prepared(dataset, data_dir)
     task = prepared.manifest.task
+    if task == "spans" and "gold" not in prepared.manifest.features:
+        raise OptionError(f"Answers are scored as text, and {prepared.name} came from records of ids alone.")
     scorer = importlib.import_module(f"{__name__}.{task}")
     known = list(inspect.signature(scorer.score).parameters)[2:]
     if unknown := sorted(set(options) - set(known)):

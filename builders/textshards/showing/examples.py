@@ -8,8 +8,8 @@ import numpy as np
 
 from textshards.errors import OptionError
 from textshards.loader import Loader
+from textshards.loader.quiet import quiet_loader
 from textshards.showing import parts
-from textshards.showing.loading import label_name, quiet_loader
 from textshards.showing.marked import Decoder, Example, Inspection, Part
 from textshards.stored.prepared import Prepared
 from textshards.stored.slices import Slice, resolve_slice
@@ -41,7 +41,7 @@ def inspect(
     ]
     for example, record in zip(examples, records, strict=True):
         if "label" in record and manifest.task != "candidates":
-            example.facts["label"] = label_name(prepared, part.split, record["label"])
+            example.facts["label"] = parts.label_name(prepared, part.split, record["label"])
         example.parts = [Part(name, record[name]) for name in _TEXT_COLUMNS[-3:] if name in record]
 
     if prepared.tokenizer:

@@ -9,6 +9,7 @@ import numpy as np
 from textshards.formats.qa.records import AnswerType, Gold
 from textshards.loader import Loader
 from textshards.showing.marked import Decoder, Kind, Mark, Part
+from textshards.stored.prepared import Prepared
 from textshards.tasks.spans.columns import PARTS, SUPPORTING_SENTENCE
 from textshards.tasks.spans.entities import FIRST_NAMED_LABEL
 
@@ -110,6 +111,15 @@ BY_TASK: dict[str, Callable[[Seen, dict[str, str]], Iterator[Part]]] = {
     "spans": spans,
     "candidates": candidates,
 }
+
+
+def label_name(prepared: Prepared, split: str, value: float) -> str:
+    if not prepared.split(split).labelled:
+        return "none"
+    if (names := prepared.label_names) is None:
+        return f"{value:g}"
+    name = names[int(value)]
+    return name if name == str(value) else f"{name} ({value})"
 
 
 def answer_type_name(value: int) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from textshards.showing.loading import label_name, quiet_loader
-from textshards.showing.parts import answer_type_name
+from textshards.loader.quiet import quiet_loader
+from textshards.showing.parts import answer_type_name, label_name
 from textshards.stored.prepared import Prepared
 from textshards.stored.report import report
 from textshards.stored.slices import Slice, resolve_slice

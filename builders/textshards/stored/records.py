@@ -8,17 +8,16 @@ import functools
 import struct
 from collections.abc import Callable, Mapping
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from textshards.arrays.flat import Flat, bounds_of
+from textshards.formats.tfrecord import FRAME_HEAD, checksums, frame_head
 from textshards.stored.manifest import Feature, start_entry
 
 Column = Flat | np.ndarray | pa.Array | pa.ChunkedArray
 
-FRAME_HEAD = 12  # bytes before each record of a TFRecord file
 # Field numbers in tf.train.Feature
 _LIST_FIELDS = {"text": 1, "ids": 1, "float": 2, "int": 3, "class": 3}
 
@@ -47,10 +46,23 @@ def serialize(
     return _join(head, *pieces), {name: values.astype(np.int32) for name, values in index.items()}
 
 
+def serialize_lists(columns: Mapping[str, Flat | pa.Array]) -> pa.Array:
+    """The serialized Examples, with an int64 list for each Flat and one string for each binary array."""
+    pieces = []
+    for name, column in sorted(columns.items()):
+        payload, kind = (_varints(column), "int") if isinstance(column, Flat) else (column, "text")
+        pieces += [
+            _for_each(_sizes(payload), functools.partial(_feature_head, name, _LIST_FIELDS[kind])),
+            payload,
+        ]
+    return _join(
+        _for_each(np.sum(list(map(_sizes, pieces)), axis=0), functools.partial(_field_head, 1)), *pieces
+    )
+
+
 def frame(records: pa.Array) -> tuple[memoryview, np.ndarray]:
     """The bytes of a TFRecord file, and where in it each record begins."""
-    checksums = np.fromiter(map(google_crc32c.value, records.to_pylist()), np.uint32, len(records))
-    framed = _join(_for_each(_sizes(records), _frame_head), records, _fixed(_masked(checksums)))
+    framed = _join(_for_each(_sizes(records), frame_head), records, _fixed(checksums(records.to_pylist())))
     bounds = np.frombuffer(framed.buffers()[1], np.int64, len(framed) + 1)
     return memoryview(framed.buffers()[2]).cast("B")[: bounds[-1]], bounds[:-1] + FRAME_HEAD
 
@@ -88,6 +100,11 @@ def _payload(feature: Feature, column: Column) -> tuple[pa.Array, np.ndarray]:
     return _for_each(column, _varint), column
 
 
+def _varints(rows: Flat) -> pa.Array:
+    each = _for_each(rows.values, _varint)
+    return binary(each.buffers()[2], np.frombuffer(each.buffers()[1], np.int64)[rows.bounds])
+
+
 def _sizes(array: pa.Array) -> np.ndarray:
     return np.diff(np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8))
 
@@ -108,6 +125,7 @@ def _for_each(numbers: np.ndarray, make: Callable[[int], bytes]) -> pa.Array:
     return binary(b"".join(made), bounds_of(np.array([len(m) for m in made], np.int64))).take(coded.indices)
 
 
+@functools.lru_cache(maxsize=1 << 18)
 def _varint(number: int) -> bytes:
     number &= (1 << 64) - 1
     groups = [number >> shift & 0x7F for shift in range(0, number.bit_length() or 1, 7)]
@@ -126,13 +144,3 @@ def _feature_head(name: str, list_field: int, size: int) -> bytes:
     head = _field_head(list_field, len(head) + size) + head
     head = _field_head(1, len(name)) + name.encode() + _field_head(2, len(head) + size) + head
     return _field_head(1, len(head) + size) + head
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def _frame_head(size: int) -> bytes:
-    length = struct.pack("<Q", size)
-    return length + _masked(np.array([google_crc32c.value(length)], np.uint32)).tobytes()
-
-
-def _masked(checksums: np.ndarray) -> np.ndarray:
-    return (checksums >> 15 | checksums << 17) + np.uint32(0xA282EAD8)

@@ -13,18 +13,21 @@ if TYPE_CHECKING:
     from textshards.tasks.base import Task
 
 NAMES = ("pairs", "texts", "segments", "spans", "candidates")
+ORIGINAL = "original"  # the format whose files are the records of the original research code
 
 
-def task_class(name: str) -> type["Task"]:
+def task_class(name: str, format: str | None = None) -> type["Task"]:
     """Imports only the task that is asked for: `pairs` is the class `Pairs` of `textshards.tasks.pairs`."""
     if name not in NAMES:
         raise OptionError(f"The task must be one of {', '.join(NAMES)}; got {name!r}.")
+    if format == ORIGINAL:
+        return importlib.import_module("textshards.originals").task_class(name)
     return getattr(importlib.import_module(f"{__name__}.{name}"), name.capitalize())
 
 
 def make_task(name: str, options: Mapping[str, Any]) -> "Task":
     """The task with its options checked. Options that name files are not among them."""
-    task = task_class(name)
+    task = task_class(name, options.get("format"))
     known = sorted([*task.__struct_fields__, *task.file_options])
     if unknown := sorted(set(options) - set(known)):
         raise OptionError(f"The {name} task has the options {', '.join(known)}; got {', '.join(unknown)}.")

@@ -81,12 +81,7 @@ class Pairs(labelled.Labelled, frozen=True, kw_only=True):
         for side in SIDES:
             columns[side], own = labelled.encode_texts(records[side], tokenizer, single, columns["id"], tally)
             lengths.append(own)
-        pair = tokenizer.with_pair_template().pair if tokenizer else None
-        sizes = {
-            "length": np.maximum(*lengths) + _special_count(single),
-            "joined_length": lengths[0] + lengths[1] + _special_count(pair or Template()),
-        }
-        yield Examples(chunk.role, columns, sizes)
+        yield Examples(chunk.role, columns, pair_sizes(lengths, tokenizer))
 
     def layout(self, prepared: "Prepared", *, training: bool, joined: bool = False) -> Layout:
         return JoinedPairs(prepared) if joined else SeparatePairs(prepared)
@@ -155,6 +150,16 @@ class JoinedPairs(SeparatePairs):
 def sentence_template(tokenizer: Tokenizer) -> Template:
     """With a word vocabulary, a sentence ends with id 0."""
     return Template(after=(0,)) if tokenizer.kind == "words" else tokenizer.single
+
+
+def pair_sizes(lengths: Sequence[np.ndarray], tokenizer: Tokenizer | None) -> dict[str, np.ndarray]:
+    """`lengths` has each side's tokens, without special ones."""
+    single = sentence_template(tokenizer) if tokenizer else Template()
+    pair = tokenizer.with_pair_template().pair if tokenizer else None
+    return {
+        "length": np.maximum(*lengths) + _special_count(single),
+        "joined_length": lengths[0] + lengths[1] + _special_count(pair or Template()),
+    }
 
 
 def _special_count(template: Template) -> int:

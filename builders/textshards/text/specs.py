@@ -10,13 +10,14 @@ import numpy as np
 from textshards.errors import DataError, InputError, OptionError
 from textshards.formats import storage
 from textshards.formats.base import Source
-from textshards.text import hub, huggingface_files, sentence_piece, subwords, utf8, words
+from textshards.text import bare, hub, huggingface_files, sentence_piece, subwords, utf8, words
 from textshards.text.base import Files, Read, Settings, Tokenizer
 from textshards.text.huggingface import HuggingFaceTokenizer
 from textshards.text.huggingface_files import JSON_FILE, VOCAB_FILE, Beside
 from textshards.text.learners import Learner, SubwordsLearner, VectorsLearner, WordsLearner
 
 _KINDS: dict[str, type[Tokenizer]] = {
+    bare.KIND: bare.BareIds,
     "bytes": utf8.BytesTokenizer,
     "huggingface": HuggingFaceTokenizer,
     "sentencepiece": sentence_piece.SentencePieceTokenizer,

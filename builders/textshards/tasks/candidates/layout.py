@@ -61,14 +61,10 @@ class CandidatesLayout(Layout):
 
     def collate(self, ops: Ops, rows: Rows, length: int) -> dict[str, Array]:
         columns, size, count = rows.columns, ops.size(rows.mask), self.candidate_count
-        batch, spellings = {}, ops.constant(self.spellings)
+        batch = {}
         for name, width in (("context", length), ("ques", self.ques_limit)):
             ids, batch[f"{name}_mask"] = ops.pad([columns[f"{name}_idxs"].first(width)], width)
-            row, position, spelling, inside = _pairs(ops, columns[f"{name}_spellings"], width)
-            others = ops.scatter(row * width + position, spelling * inside, size * width, "int32")
-            # Other spellings come after the vocabulary's, so the larger row is the right one.
-            spelt = ops.maximum(ids, ops.reshape(others, [-1, width]))
-            batch[f"{name}_char_idxs"] = ops.cast(ops.take(spellings, spelt), "int32")
+            batch[f"{name}_char_idxs"] = self.spell(ops, columns, name, ids, width)
             batch[f"{name}_idxs"] = ids
 
         batch["y_true"], _ = ops.pad([columns["y_true"]], count)
@@ -85,6 +81,14 @@ class CandidatesLayout(Layout):
         batch["cans"] = ops.reshape(cans, [-1, count, length])
         batch["ans"] = ops.reshape(ops.minimum(answers, 1), [-1, length])  # right answers can overlap
         return batch
+
+    def spell(self, ops: Ops, columns: Mapping[str, Ragged], name: str, ids: Array, width: int) -> Array:
+        """[B, width, char_limit]: the characters of the context's or the question's words."""
+        row, position, spelling, inside = _pairs(ops, columns[f"{name}_spellings"], width)
+        others = ops.scatter(row * width + position, spelling * inside, ops.size(ids) * width, "int32")
+        # Other spellings come after the vocabulary's, so the larger row is the right one.
+        spelt = ops.maximum(ids, ops.reshape(others, [-1, width]))
+        return ops.cast(ops.take(ops.constant(self.spellings), spelt), "int32")
 
     def select(
         self, index: Mapping[str, np.ndarray], chosen: np.ndarray, length: int, tally: Tally

@@ -1,0 +1,187 @@
+"""What the five layouts share. Each is a task that reads original records, and can write them too."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import msgspec
+import numpy as np
+
+from textshards import text
+from textshards.arrays.flat import Flat
+from textshards.errors import OptionError
+from textshards.formats import columns
+from textshards.formats.base import Format, Source
+from textshards.formats.tfexample import Records, TfExamples, Wanted
+from textshards.loader import Loader
+from textshards.loader.quiet import quiet_loader
+from textshards.originals.fields import Fields, Shapes, shape_names, shaped
+from textshards.stored.manifest import Feature
+from textshards.stored.prepared import TOKENIZER_FOLDER, Prepared
+from textshards.tally import Count, Tally
+from textshards.tasks.base import Chunk, Context, Examples, Survey, Task
+from textshards.text import bare
+from textshards.text.base import Settings, Template, Tokenizer
+
+Shape = Annotated[int, msgspec.Meta(ge=1, le=1 << 22)] | None
+
+VALUES_AT_ONCE = 1 << 21  # of the records that are serialized together
+EXPORT_MEMORY = 256 << 20
+
+
+class Seen(NamedTuple):
+    """What the survey needs to know of one piece."""
+
+    records: int
+    shapes: Shapes
+    largest: dict[str, int]  # by column; "#id" is the largest token id
+    labelled: bool
+
+
+class Some(NamedTuple):
+    """Records on their way out."""
+
+    fields: dict[str, np.ndarray | Flat]  # each with one row per record
+    examples: np.ndarray  # the `example_index` of each record, or of each of its blocks; -1 for none
+
+
+class Outgoing(NamedTuple):
+    records: int
+    shapes: Shapes
+    some: Iterable[Some]  # lazy, so that every split is checked before any is written
+    counts: list[Count] = []
+
+
+class Original(Task, frozen=True, kw_only=True):
+    """A subclass has an option for each shape of its FIELDS. None: whatever the records or the data have."""
+
+    default_tokenizer = "none"
+    FIELDS: ClassVar[Fields]
+    SIZES: ClassVar[tuple[str, ...]] = ("length",)
+    PAIRED: ClassVar[bool] = False  # rows hold the tokenizer's pair template, whole
+
+    pad_id: Annotated[int, msgspec.Meta(ge=0)] | None = None  # where no tokenizer is given; 0 by default
+
+    def unpack(self, records: Records, pad_id: int, tally: Tally) -> Records:
+        """Records in their shapes, to one row per example with the task's stored columns and SIZES."""
+        raise NotImplementedError
+
+    def pack(self, prepared: Prepared, split: str, *, training: bool) -> Outgoing:
+        """The examples of a split as records."""
+        raise NotImplementedError
+
+    def has_labels(self, examples: Records) -> bool:
+        return bool((examples.columns["label"] >= 0).any())
+
+    def completed(self, examples: Records, split: str, context: Context) -> Records:
+        """Adds and checks what depends on all input or on the tokenizer."""
+        return examples
+
+    def reader(self, split: str, source: Source) -> Format:
+        return TfExamples({name: Wanted(f.raw, f.default is None) for name, f in self.FIELDS.items()})
+
+    def prelude(self, context: Context) -> None:
+        if self.columns:
+            raise OptionError("Original records have fixed feature names, so columns does not apply.")
+        if context.learner and context.learner.needs_counts:
+            raise OptionError(
+                "Original records hold ids, from which no vocabulary can be learnt. Give the tokenizer that "
+                "made them, or their word vectors as vectors=FILE, or neither."
+            )
+        if self.pad_id is not None and (context.learner or context.tokenizer):
+            raise OptionError("pad_id is for records without a tokenizer, which has its own.")
+
+    def inspect(self, records: Records, role: str, context: Context) -> tuple[Records, Seen]:
+        tally = context.tally(role)
+        given = {name: size for name in shape_names(self.FIELDS) if (size := getattr(self, name))}
+        records, shapes = shaped(records, self.FIELDS, given, tally)
+        if not len(records):
+            return records, Seen(len(records.piece), {}, {}, False)
+        known = None if context.learner else context.tokenizer
+        examples = self.unpack(records, known.pad_id if known else self.pad_id or 0, tally)
+        largest = {name: int(_values(c).max(initial=0)) for name, c in examples.columns.items()}
+        largest["#id"] = max(largest[name] for name in self.id_columns)
+        return examples, Seen(len(records.piece), shapes, largest, self.has_labels(examples))
+
+    def survey(self, chunks: Sequence[Chunk], context: Context) -> Survey:
+        """The dataset's shapes are the largest: the originals may write other limits for testing."""
+        largest, shapes, firsts = Counter[str](), Counter[str](), {}
+        before = Counter[str]()
+        for chunk in chunks:
+            largest |= Counter(chunk.summary.largest)
+            shapes |= Counter(chunk.summary.shapes)
+            firsts[chunk.number] = before[chunk.role]
+            before[chunk.role] += chunk.summary.records
+        facts: dict[str, Any] = {"shapes": dict(shapes)}
+        if not context.learner and not context.tokenizer:
+            settings = Settings(
+                kind=bare.KIND,
+                vocab_size=self.vocab_size or max(largest["#id"], self.pad_id or 0) + 1,
+                pad_id=self.pad_id or 0,
+                pair=Template(second_type=1) if self.PAIRED else None,
+            )
+            for name, content in settings.store().items():
+                context.attach(TOKENIZER_FOLDER + name, content)
+        unlabelled = set(context.splits) - {chunk.role for chunk in chunks if chunk.summary.labelled}
+        return Survey(facts, frozenset(unlabelled), Found(largest, firsts))
+
+    def encode(self, chunk: Chunk, context: Context) -> Iterator[Examples]:
+        """An example's id is the number of its record within the split, from 0."""
+        examples, vocab_size = context.records(chunk), self.tokenizer(context).vocab_size
+        for name in self.id_columns if chunk.summary.largest["#id"] >= vocab_size else ():
+            ids, bounds = examples.columns[name]
+            for at in np.flatnonzero(ids >= vocab_size)[:1]:
+                cause = f"{name} holds the id {ids[at]:,}, but the vocabulary has {vocab_size:,} ids"
+                raise examples.error(bounds.searchsorted(at, "right") - 1, cause)
+        examples = self.completed(examples, chunk.role, context)
+        numbers = examples.numbers - examples.piece.start + context.survey.extra.firsts[chunk.number]
+        stored = examples.columns | {"id": columns.strings(self.example_ids(examples, numbers.tolist()))}
+        yield Examples(chunk.role, stored, {name: stored[name] for name in self.SIZES})
+
+    def example_ids(self, examples: Records, numbers: list[int]) -> list[str]:
+        return list(map(str, numbers))
+
+    def tokenizer(self, context: Context) -> Tokenizer:
+        found = context.tokenizer or text.open_tokenizer(
+            lambda name: context.attachment(TOKENIZER_FOLDER + name)
+        )
+        return found.with_pair_template() if self.PAIRED else found
+
+    def ids_feature(self, context: Context) -> Feature:
+        return Feature("ids", self.tokenizer(context).dtype.name)
+
+    def at_least(self, shape: str, size: int) -> int:
+        """A shape for export, where a smaller one than the dataset's would lose something."""
+        if (given := getattr(self, shape) or size) < size:
+            raise OptionError(f"{shape} must be at least the dataset's {size}; got {given}.")
+        return given
+
+    @property
+    def id_columns(self) -> list[str]:
+        return [name for name, field in self.FIELDS.items() if field.ids]
+
+
+class Found(NamedTuple):
+    largest: Counter[str]  # by stored column
+    firsts: dict[int, int]  # by chunk: how many records of its split come before it
+
+
+def _values(column: np.ndarray | Flat) -> np.ndarray:
+    return column.values if isinstance(column, Flat) else column
+
+
+def export_loader(prepared: Prepared, split: str, largest_field: str | None = None, **options: Any) -> Loader:
+    """Given the largest field, batches are of a size that is good to serialize at once."""
+    options = {"batch_size": 1, "memory_budget": EXPORT_MEMORY} | options
+    if largest_field:
+        shape = quiet_loader(prepared, split, **options).spec[largest_field].shape
+        options["batch_size"] = min(VALUES_AT_ONCE // math.prod(shape) + 1, prepared.split(split).examples)
+    return quiet_loader(prepared, split, **options)
+
+
+def real_rows(loader: Loader) -> Iterator[dict[str, np.ndarray]]:
+    """Batches without their filler, which comes last."""
+    for batch in loader:
+        count = batch["example_mask"].sum()
+        yield {name: values[:count] for name, values in batch.items()}
