@@ -51,6 +51,7 @@ def corpus_of(name):
 def stand_in(server, tmp_path, monkeypatch):
     """Points a catalogue entry at its tiny files, and TFDS's default folder at an empty one."""
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path))
     server.responses.clear()
 
     def point(name):

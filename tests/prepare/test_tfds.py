@@ -45,7 +45,8 @@ sys.modules["textshards"] = None
 import tensorflow_datasets as tfds
 
 dataset, info = tfds.load("mine", split="train", data_dir=sys.argv[1], as_supervised=True, with_info=True)
-rows = [[a.tolist(), b.tolist(), info.features["label"].int2str(int(y))] for (a, b), y in dataset.as_numpy_iterator()]
+names = info.features["label"].names
+rows = [[a.tolist(), b.tolist(), names[y]] for (a, b), y in dataset.as_numpy_iterator()]
 print(json.dumps(sorted(rows)))
 """
 

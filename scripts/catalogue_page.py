@@ -1,0 +1,19 @@
+"""Prints docs/catalogue.md from the declarations in datasets/."""
+
+from textshards import catalogue
+
+print("""# Catalogue
+
+Generated from `datasets/` by `python scripts/catalogue_page.py > docs/catalogue.md`.
+
+The first config of each dataset is its default. Every download is checked against its published SHA-256. The tests
+build each config from a tiny archive in the official layout; the official downloads themselves have not been tried.""")
+for name, entry in catalogue.entries().items():
+    corpus = entry.corpus
+    print(f"\n## {name}\n\n{corpus.description} <{corpus.homepage}>\n")
+    print(f"- Licence: {corpus.licence}\n- Cite: {' '.join(corpus.citation.split())}")
+    if corpus.manual:
+        print(f"- Manual files: {' '.join(corpus.manual_instructions.split())}")
+    print("\n| Config | Tokenizer | Splits | |\n|---|---|---|---|")
+    for config, variant in entry.configs.items():
+        print(f"| `{config}` | {variant.tokenizer} | {', '.join(variant.splits)} | {variant.description} |")

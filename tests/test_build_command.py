@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import textshards
+from batches import rows_by_id
+
+
+def build(folder, content, *flags, **environment):
+    (folder / "my table.csv").write_bytes(content.encode())
+    command = [sys.executable, "-m", "textshards", "build", "texts", "--name=mine", "--tokenizer=bytes"]
+    command += ["--split", "train=my table.csv", "--data-dir", "my data", *flags]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, env=os.environ | environment)
+
+
+def test_a_spreadsheets_file_builds_quietly_in_the_c_locale(tmp_path):
+    content = '\ufeffSurvey 2026;\r\n;\r\nComment;Mood\r\n"Caf\xe9; ok\u2028fine";gl\xe4d\r\n;\r\nN/A;sad\r\n'
+    flags = ["--set", "columns.text=Comment", "--set", "columns.label=Mood", "--set", "labels=sad,gl\xe4d"]
+    done = build(tmp_path, content, *flags, LC_ALL="C")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "train: 2 read; 2 written" in done.stdout
+    loader = textshards.load("mine", "train", batch_size=2, data_dir=tmp_path / "my data")
+    rows = {name: (loader.tokenizer.decode(r["text"]), r["label"]) for name, r in rows_by_id(loader).items()}
+    assert rows == {"0": ("Caf\xe9; ok\u2028fine", 1), "1": ("N/A", 0)}
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        (
+            "text,label\na,x\nb,\x1b[2Jz\n",
+            ["--set", "labels=x,y"],
+            "my table.csv, line 3: the label '\\x1b[2Jz'",
+        ),
+        ("text,label\na,x\n", ["--set", "lables=x"], "got lables"),
+        ("text,label\na,x\n", ["--split", "test=no*.csv"], "no*.csv: no file matches"),
+        ("text,label\na,x\n", ["other.csv"], "Unexpected argument 'other.csv'"),
+    ],
+)
+def test_an_error_is_one_message(tmp_path, content, flags, message):
+    done = build(tmp_path, content, *flags)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
+    assert message in done.stderr
