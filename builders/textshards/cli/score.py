@@ -1,6 +1,6 @@
 """`textshards score`"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,7 +28,7 @@ def score(
 
     if oracle == (outputs is not None):
         raise textshards.OptionError("Give either a file of outputs or --oracle.")
-    given = {"oracle": oracle, "output_file": output_file, "data_dir": data_dir}
+    given: dict[str, Any] = {"oracle": oracle, "output_file": output_file, "data_dir": data_dir}
     scores = textshards.score(dataset, split, outputs, **given | options.settings(settings))
     if as_json:
         terminal.show(msgspec.json.encode({"metrics": scores.metrics, "missing": scores.missing}).decode())

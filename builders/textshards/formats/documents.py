@@ -79,7 +79,8 @@ class Documents:
             return "trec"
         first = start.decode(errors="replace").replace("\r", "\n").split("\n", 10)[:10]
         headed = any(self.table.wanted.score([c.strip('"') for c in line.split("\t")]) > 1 for line in first)
-        tabbed = "\t" in first[0] and not start.startswith((b"{", b"[", b"PAR1"))
+        tabbed = 2 * sum("\t" in line for line in first) >= max(sum(map(bool, first)), 1)
+        tabbed = tabbed and not start.startswith((b"{", b"[", b"PAR1"))
         return "id_tab_text" if tabbed and not headed and not self.table.wanted.columns else "table"
 
     def parse(self, piece: Piece, tally: Tally) -> pa.Table:

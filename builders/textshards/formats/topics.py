@@ -58,7 +58,7 @@ class Topics:
             pieces = self.rows.cut_one(member)
             if _NUMBERED.match(start):  # the Million Query and efficiency tracks' `id:query`
                 pieces = (documents.Piece("id_tab_text", _tabbed(piece)) for piece in lines.cut(member))
-            for piece in pieces:
+            for piece in _without_hint(pieces):
                 if self.fields != ["title"] and (piece.format == "id_tab_text" or len(self.fields) > 2):
                     raise InputError(f"it has no fields to take {'+'.join(self.fields)} from", member.name)
                 yield piece
@@ -78,6 +78,15 @@ class Topics:
         return columns.placed({"id": columns.strings(ids), "text": columns.strings(texts)}, file, numbers)
 
 
+def _without_hint(pieces: Iterator[documents.Piece]) -> Iterator[documents.Piece]:
+    """A table's errors point to the option `columns`, which is the corpus's and not the queries'."""
+    try:
+        yield from pieces
+    except InputError as error:
+        cause, hint, _ = error.cause.partition("Choose with columns=")
+        raise InputError(cause + "Name them in a header row" * bool(hint), error.file, error.line) from None
+
+
 def _tabbed(piece: lines.Piece) -> lines.Piece:
     return piece._replace(data=re.sub(rb"(?m)^(\d+):", rb"\1\t", piece.data))
 
@@ -92,7 +101,8 @@ def _topics(text: str, file: str) -> list[tuple[int, dict[str, str]]]:
     """The line and the fields of each topic. Closing tags are optional, so a field ends at the next tag."""
     text = _UNSEEN.sub(_unhidden, text)
     topics: list[tuple[int, dict[str, str]]] = []
-    fields, field = None, None
+    fields: dict[str, str] | None = None
+    field = None
     line, position = 1, 0
     for tag in [*_TAG.finditer(text), None]:
         end = tag.start() if tag else len(text)

@@ -12,10 +12,15 @@ import pyarrow.compute as pc
 from textshards.errors import InputError
 from textshards.formats import columns, lines, sources
 from textshards.formats.base import Member, Source
+from textshards.formats.fields import normal
 from textshards.tally import Tally
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_QUERY_HEADER = re.compile(r"q(?:uery)?[-_ ]?(?:id|no)?|topic[-_ ]?(?:id)?", re.IGNORECASE)
+_HEADERS = (
+    ("queryid", "qid", "topicid", "topic", "query"),
+    ("corpusid", "docid", "docno", "documentid", "pid", "document", "doc"),
+    ("relevance", "rel", "grade", "label", "score"),
+)
 _ID_TAB_TEXT = re.compile(rb"\S+\t(?!Q?0 )[^\t\n]*$", re.MULTILINE)
 _SAMPLE_LINES = 20
 
@@ -25,8 +30,9 @@ class Shape(NamedTuple):
 
     separator: str | None  # None: any white space
     width: int
-    header: tuple[str, ...]
     first_line: int  # of the data
+    header: tuple[str, ...] = ()
+    named: tuple[int, ...] = ()  # where the header has the query, the document and the value
 
 
 class Piece(NamedTuple):
@@ -53,7 +59,7 @@ class _Fields:
 
     def parse(self, piece: Piece, tally: Tally) -> pa.Table:
         shape, file = piece.shape, piece.text.file
-        if shape.width not in self.layouts:
+        if not shape.named and shape.width not in self.layouts:
             raise InputError(f"{self.what}; these have {shape.width}", file, shape.first_line)
         fields, numbers = _split(piece, tally)
         counts = np.asarray(pc.list_value_length(fields))
@@ -63,7 +69,7 @@ class _Fields:
         whole = np.flatnonzero(counts == shape.width)
         starts = np.asarray(fields.offsets)[whole]
         query, document, value = (
-            fields.values.take(columns.integers(starts + at)) for at in (0, *self.layouts[shape.width])
+            fields.values.take(columns.integers(starts + at)) for at in self.places(shape)
         )
         if shape.separator == ";":  # spreadsheets separate by semicolons where they write 3,8 for 3.8
             value = pc.replace_substring(value, ",", ".")
@@ -75,12 +81,21 @@ class _Fields:
         table = table.filter(good)
         return table.set_column(2, "value", table["value"].cast(pa.float64()))
 
+    def places(self, shape: Shape) -> tuple[int, ...]:
+        """Where a line has the query, the document and the value."""
+        return shape.named or (0, *self.layouts[shape.width])
+
 
 class Run(_Fields):
     what = "a line of a TREC run has 6 fields: query, Q0, document, rank, score and the run's name"
     value = "score must be a number"
     pattern = _NUMBER
     layouts = dict.fromkeys(range(5, 16), (2, 4))  # as for trec_eval, the name may have spaces
+
+    def places(self, shape: Shape) -> tuple[int, ...]:
+        if "score" in shape.header:  # rather than a label beside it
+            return *shape.named[:2], shape.header.index("score")
+        return super().places(shape)
 
 
 class Qrels(_Fields):
@@ -101,13 +116,18 @@ def kind_of(source: Source) -> Literal["run", "qrels"] | None:
     rows = [row for row in fields.to_pylist() if len(row) == shape.width]
     if shape.width < 3 or _ID_TAB_TEXT.match(start):
         return None
-    if shape.width > 4:
+    if not shape.named and shape.width > 4:
         is_run = _mostly([re.fullmatch(r"(?i)Q0 .*|\S+ \S+ [\d.]+", " ".join(row[1:4])) for row in rows])
         return "run" if is_run else None
-    if not _mostly([re.fullmatch(_NUMBER, row[-1]) for row in rows]):
+    values = [row[Run().places(shape)[2] if shape.named else -1] for row in rows]
+    if not shape.named and not _mostly([re.fullmatch(_NUMBER, value) for value in values]):
         return None
-    unnamed = shape.width == 3 and (not shape.header or shape.header[-1].lower() == "rank")
-    if unnamed or not _mostly([re.fullmatch(Qrels.pattern, row[-1]) for row in rows]):
+    whole = _mostly([re.fullmatch(Qrels.pattern, value) for value in values])
+    if "score" in shape.header and ("rank" in shape.header or not whole):
+        return "run"
+    # BEIR's qrels call their grades "score", as a run does.
+    graded = "corpusid" in shape.header or "score" not in shape.header
+    if not whole or not (graded if shape.named else shape.width == 4):
         raise InputError(
             f"its {shape.width} fields a line could be a run or qrels. Write a run as `query Q0 document "
             "rank score name`, and qrels as `query 0 document grade`",
@@ -135,9 +155,12 @@ def _shape(piece: lines.Piece) -> Shape:
     )
     rows = [[cell.strip(' "') for cell in line.rstrip(",;").split(separator)] for _, line in sample]
     for at, row in enumerate(rows[:-1]):
-        if len(row) >= 3 and _QUERY_HEADER.fullmatch(row[0]) and not re.search(r"\d", row[-1] + row[-2]):
-            return Shape(separator, statistics.mode(map(len, rows[at + 1 :])), tuple(row), sample[at + 1][0])
-    return Shape(separator, statistics.mode(map(len, rows)), (), sample[0][0])
+        header = tuple(map(normal, row))
+        named = [next((header.index(n) for n in names if n in header), None) for names in _HEADERS]
+        if None not in named:
+            places = tuple(place for place in named if place is not None)
+            return Shape(separator, len(header), sample[at + 1][0], header, places)
+    return Shape(separator, statistics.mode(map(len, rows)), sample[0][0])
 
 
 def _split(piece: Piece, tally: Tally) -> tuple[pa.ListArray, np.ndarray]:

@@ -139,6 +139,13 @@ def _pairs(split: str, ranking: Ranking, names: pa.Array, context: Context, dept
             name in relevant[at]
             for at, name in zip(query.tolist(), lines["document"].to_pylist(), strict=True)
         ]
+        if not label.any():
+            tally.add(
+                "noted",
+                "examples of a split in which none is relevant; do the qrels' ids fit?",
+                [],
+                len(label),
+            )
     order = np.argsort(document, kind="stable")
     texts = {"id": columns.strings(queries), "text": columns.strings([ranking.queries[q] for q in queries])}
     return Pairs(pa.table(texts), query[order].astype(np.int32), document[order], label[order])
@@ -156,7 +163,7 @@ def _first_copies(
     for chunk, start in zip(chunks, bounds, strict=False):
         if (rows := np.flatnonzero(repeated[start : start + chunk.rows])).size:
             records = context.records(chunk)
-            for at in rows:
+            for at in rows.tolist():
                 name, text = records["id"][at].as_py(), " ".join(records["text"][at].as_py().split())
                 if distinct[start + at]:
                     hashes[name] = farmhash.Fingerprint64(text)

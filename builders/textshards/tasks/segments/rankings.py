@@ -24,7 +24,7 @@ MAX_RUN_LINES = 50_000_000
 
 Grades = dict[str, dict[str, int]]  # by query and document
 
-_PADDED_NUMBER = re.compile(r"(?:MB|C)?0*(\d+)")
+_PADDED_NUMBER = re.compile(r"(?:MB|C)?0*(\d+)(?:\.0+)?")
 
 
 class Ranking(NamedTuple):
@@ -49,7 +49,7 @@ class Ranking(NamedTuple):
 
 
 def plain_id(query: str) -> str:
-    """Topic files write 051, MB051 or C051 where qrels write 51."""
+    """Topic files write 051, MB051 or C051, and data frames 51.0, where qrels write 51."""
     number = _PADDED_NUMBER.fullmatch(query)
     return number[1] if number else query
 
