@@ -7,7 +7,7 @@ import pytest
 
 import textshards
 from batches import listed, run_python
-from textshards.prepare import request
+from textshards.prepare.run import Driver
 
 ROWS = [["text", "label"], ["a b", 0], ["b c", 1], ["c", 1]]
 
@@ -55,8 +55,8 @@ def test_a_limited_build_is_never_the_bare_name(build_table):
 
 
 def test_nothing_is_built_again_unless_a_file_of_it_is_gone(build_table, monkeypatch):
-    runs, run = [], request.run
-    monkeypatch.setattr(request, "run", lambda job, **how: (runs.append(job), run(job, **how)))
+    runs, run = [], Driver.run
+    monkeypatch.setattr(Driver, "run", lambda *arguments: (runs.append(arguments), run(*arguments)))
     first = build_table("texts", train=ROWS)
     assert build_table("texts", train=ROWS, on_error="raise").data_dir == first.data_dir
     assert len(runs) == 1
@@ -66,11 +66,11 @@ def test_nothing_is_built_again_unless_a_file_of_it_is_gone(build_table, monkeyp
 
 
 def test_a_file_that_changes_during_the_build_is_an_error(build_table, tmp_path, monkeypatch):
-    def edit_and_run(job, run=request.run, **how):
+    def edit_and_run(*arguments, run=Driver.run):
         (tmp_path / "train.tsv").write_text("text\tlabel\nother\t0\n")
-        run(job, **how)
+        run(*arguments)
 
-    monkeypatch.setattr(request, "run", edit_and_run)
+    monkeypatch.setattr(Driver, "run", edit_and_run)
     with pytest.raises(textshards.InputError, match=r"train\.tsv: the file changed"):
         build_table("texts", train=ROWS)
 

@@ -73,7 +73,7 @@ def test_a_pickled_builder_is_the_same_build(samples):
 
 def test_sorted_classes_are_mixed_on_disk(build_table):
     builder = build_table("texts", train="text\tlabel\n" + "no\t0\n" * 5000 + "yes\t1\n" * 5000)
-    stock = tfds.load("mine", split="train", data_dir=builder.data_dir_root).batch(1000)
+    stock = tfds.load("mine", split="train", data_dir=builder.data_dir_root).padded_batch(1000)
     assert 420 <= next(stock.as_numpy_iterator())["label"].sum() <= 580
     for training in (False, True):
         batch = next(iter(textshards.load(builder, "train", batch_size=1000, training=training)))

@@ -14,6 +14,7 @@ from textshards.stored.prepared import File, ShardFiles
 from textshards.tasks.layout import Spec
 
 
+@tf.autograph.experimental.do_not_convert  # nothing here needs AutoGraph, which takes seconds
 def dataset(
     make_schedule: Callable[[], Schedule],
     shards: Sequence[ShardFiles],

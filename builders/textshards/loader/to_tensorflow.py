@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 Fields = str | Sequence[str] | None
 
 
+@tf.autograph.experimental.do_not_convert
 def keras_dataset(loader: "Loader", inputs: Fields, targets: Fields) -> tf.data.Dataset:
     known = list(next(iter(loader.specs.values())))
     predicted = [name for name in loader.layout.targets if name in known]
