@@ -35,6 +35,9 @@ class NumpyView:
         return self.__dict__ | {"_whole": None}
 
     def batches(self, span: Span, first: int = 0, every: int = 1) -> Iterator[Batch]:
+        # glibc hands freed memory back until it has seen a block this large freed (up to 32 MiB). Faulting
+        # each batch's pages in anew would take three times as long as filling them.
+        np.empty(min(2 * self.schedule.layout.bytes_at_once, 31 << 20), np.uint8)
         first += span.skipped_steps
         for number, window, loaded in self._visits(span):
             examples, steps = self.schedule.visit(number, window)
