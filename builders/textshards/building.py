@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from textshards import catalogue, files, tasks
+from textshards import catalogue, files, startup, tasks
 from textshards.catalogue import Corpus, Entry, Variant
 from textshards.errors import OptionError
 from textshards.formats import sources
@@ -165,11 +165,13 @@ def changes_of(
 
 
 def _check_name(name: str) -> None:
-    import tensorflow_datasets as tfds
+    with startup.quick_imports():
+        import tensorflow_datasets as tfds
 
+        taken = tfds.list_builders(with_community_datasets=False)
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise OptionError(f'A dataset\'s name has lower-case letters, digits and "_"; got {name!r}.')
-    if name == "downloads" or name in tfds.list_builders(with_community_datasets=False):
+    if name == "downloads" or name in taken:
         raise OptionError(
             f"TFDS has a {name!r} already, which tfds.load would take instead. Choose another name."
         )

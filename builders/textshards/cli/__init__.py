@@ -34,7 +34,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
     logging.getLogger().handlers[0].addFilter(logging.Filter("textshards"))
     logging.getLogger("textshards").setLevel(logging.WARNING)
-    startup.do_without("pandas")
+    startup.own_process()
     try:
         make_app()()
     except (Error, OSError) as error:

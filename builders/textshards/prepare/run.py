@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from textshards import startup
 from textshards.errors import DataError, Error, OptionError
 from textshards.prepare import leases, pool
 from textshards.prepare.install import clear_leftovers
@@ -86,16 +87,22 @@ def _cores() -> int:
 
 
 def _run_locally(job: Job, folder: str) -> None:
-    import apache_beam as beam
-    from apache_beam.options.pipeline_options import PipelineOptions
+    with startup.quick_imports():
+        import apache_beam as beam
+        from apache_beam.options.pipeline_options import PipelineOptions
 
-    # Not DirectRunner, which first tries to download Prism.
-    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+        # Not DirectRunner, which first tries to download Prism.
+        from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
     from textshards.prepare.pipeline import RunStages
 
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))
     _ = pipeline | "Prepare" >> RunStages(job, folder, local=True)
-    pipeline.run().wait_until_finish()
+    try:
+        pipeline.run().wait_until_finish()
+    except RuntimeError as error:
+        if isinstance(error.__context__, KeyboardInterrupt):  # Beam takes Ctrl-C for a fault of the step
+            raise KeyboardInterrupt from None
+        raise
     if error := pool.outcomes.pop(folder):
         raise error

@@ -13,7 +13,7 @@ from textshards import startup
 
 def main(driver: int, replies_to: int, folder: str) -> None:
     threading.Thread(target=_end_with, args=(driver,), daemon=True).start()
-    startup.do_without("pandas")
+    startup.own_process()
     with contextlib.suppress(Exception):  # the first call meets the same fault, and reports it
         _warm_up(folder)
     with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), open(replies_to, "wb") as replies:
