@@ -15,7 +15,7 @@ from typing import IO, Any
 import google_crc32c
 from google.api_core import exceptions
 from google.auth import exceptions as auth_exceptions
-from google.cloud import storage  # type: ignore[attr-defined]
+from google.cloud import storage
 from google.cloud.storage.exceptions import DataCorruption
 
 from textshards.errors import OptionError

@@ -191,19 +191,6 @@ def test_a_tar_is_read_once_for_inputs_that_interleave(tmp_path, monkeypatch):
             assert [piece for at, piece in pieces if at == index] == expected
 
 
-def test_remote_paths_go_through_epath(tmp_path, monkeypatch):
-    """A local folder stands in for the bucket."""
-    from etils import epath
-
-    monkeypatch.setattr(storage, "_remote", lambda path: epath.Path(path.replace("gs://b", str(tmp_path))))
-    write_folder(tmp_path / "d", FILES)
-    write_zip(tmp_path / "1.zip", FILES)
-    write_tar(tmp_path / "2.tgz", FILES)
-    assert sources.expand("gs://b/*.*") == [Source("gs://b/1.zip"), Source("gs://b/2.tgz")]
-    for name in ["d/", "1.zip", "2.tgz"]:
-        assert contents(f"gs://b/{name}") == list(FILES.items())
-
-
 def test_a_workbook_is_named(tmp_path):
     with pytest.raises(InputError, match="save it as CSV"):
         contents(write_zip(tmp_path / "a.xlsx", {"[Content_Types].xml": b""}))

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import IO, Any
 
+from textshards import files
 from textshards.errors import InputError
 from textshards.formats import archives, globs, storage, streams
 from textshards.formats.base import PIECE_BYTES, Input, Member, Source
@@ -30,8 +31,8 @@ def expand(spec: Spec) -> list[Source]:
     items = [spec] if isinstance(spec, str | os.PathLike) else list(spec)
     found: set[Source] = set()
     for text in (os.fspath(item) for item in items):
-        if text and storage.exists(_absolute(text)):
-            found.add(Source(_absolute(text)))
+        if text and files.exists(files.absolute(text)):
+            found.add(Source(files.absolute(text)))
             continue
         for pattern in filter(None, map(str.strip, _split(text))):
             found.update(_glob(pattern))
@@ -43,32 +44,28 @@ def expand(spec: Spec) -> list[Source]:
 def _split(text: str) -> list[str]:
     """Splits a comma-separated list, but not within a leading folder or archive that exists."""
     ends = [match.start() for match in re.finditer("/|::", text) if "," in text[: match.start()]]
-    kept = next((end for end in reversed(ends) if storage.exists(_absolute(text[:end]))), 0)
+    kept = next((end for end in reversed(ends) if files.exists(files.absolute(text[:end]))), 0)
     first, *others = globs.split_commas(text[kept:])
     return [text[:kept] + first, *others]
-
-
-def _absolute(path: str) -> str:
-    return path.rstrip("/") if storage.is_remote(path) else os.path.abspath(os.path.expanduser(path))
 
 
 def _glob(pattern: str) -> list[Source]:
     given, _, member = pattern.partition("::")
     if not given:
         raise InputError("an archive's or folder's path is missing before '::'", pattern)
-    if storage.exists(_absolute(given)):
-        return [Source(_absolute(given), member)]
+    if files.exists(files.absolute(given)):
+        return [Source(files.absolute(given), member)]
     found = []
     for choice in globs.alternatives(given):
         # The search starts at the deepest folder that exists as typed, which may have brackets in its name.
-        root = _absolute(choice)
+        root = files.absolute(choice)
         names: list[str] = []
-        while globs.has_wildcard(root) and "/" in root.split("://")[-1] and not storage.exists(root):
+        while globs.has_wildcard(root) and "/" in root.split("://")[-1] and not files.exists(root):
             root, _, name = root.rpartition("/")
             names.insert(0, name)
         if not names:
-            found += [Source(root, member)] if storage.exists(root) else []
-        elif storage.is_folder(root or "/"):
+            found += [Source(root, member)] if files.exists(root) else []
+        elif files.is_folder(root or "/"):
             found += _search(root, "/".join(names), member)
     if not found:
         is_glob = globs.has_wildcard(given) or "{" in given
@@ -156,28 +153,28 @@ def cut(inputs: Sequence[Input]) -> Iterator[tuple[int, Any]]:
 
 
 def _is_tar(source: Source) -> bool:
-    if storage.is_folder(source.path):
+    if files.is_folder(source.path):
         return False
     with _open(source.path, source.name or source.path) as stream:
         return archives.is_tar(stream.read(archives.BLOCK))
 
 
 def _open(path: str, name: str) -> IO[bytes]:
-    return streams.decompressed(storage.open_file(path, name), storage.size(path), name)
+    return streams.decompressed(storage.open_file(path, name), files.size(path), name)
 
 
 def _select(sources: Sequence[Source]) -> Generator[tuple[list[int], Member, int | None], None, None]:
     """Reads the one path of `sources`. Yields which of them want a member, it, and its size if in memory."""
     path, name = sources[0].path, sources[0].name or sources[0].path
-    if storage.is_folder(path):
-        files = (inner for inner, is_folder in storage.walk(path) if not is_folder)
-        opened = ((inner, -1, partial(_open, f"{path}/{inner}", f"{name}/{inner}")) for inner in files)
+    if files.is_folder(path):
+        paths = (inner for inner, is_folder in storage.walk(path) if not is_folder)
+        opened = ((inner, -1, partial(_open, f"{path}/{inner}", f"{name}/{inner}")) for inner in paths)
         yield from _match(sources, opened, name, "/")
         return
     start, stream = streams.look(_open(path, name), archives.BLOCK)
     with stream:
         if archives.is_zip(start):
-            yield from _match(sources, archives.zip_entries(stream, storage.size(path), name), name, "::")
+            yield from _match(sources, archives.zip_entries(stream, files.size(path), name), name, "::")
         elif archives.is_tar(start):
             yield from _match(sources, archives.tar_entries(stream, name), name, "::")
         elif sources[0].member:

@@ -40,29 +40,23 @@ class RunStages(beam.PTransform):
     def expand(self, start: Any) -> Any:
         where = self._where
         items = start | beam.Create(range(self._partitions or 1)) | "Begin" >> beam.FlatMap(_begin, *where)
-        items = items | "Spread files" >> self._spread() | "Cut" >> beam.FlatMap(_cut, *where)
+        items = self._spread(items, "files") | "Cut" >> beam.FlatMap(_cut, *where)
         for stage in self._stages:
             items = (
-                items
-                | f"Spread for {stage.name}" >> self._spread()
+                self._spread(items, f"for {stage.name}")
                 | stage.name >> beam.Map(_perform, *where, stage)
                 | f"Gather from {stage.name}" >> beam.GroupByKey()
-                | f"Unkey {stage.name}" >> beam.Values()
                 | f"After {stage.name}" >> beam.FlatMap(_conclude, *where, stage.then)
             )
         # A retry of the end must not repeat the step before it, whose files it removes.
-        return items | "Before the end" >> self._spread() | "End" >> beam.Map(_end, *where, self._result)
+        return self._spread(items, "before the end") | "End" >> beam.Map(_end, *where, self._result)
 
-    def _spread(self) -> Any:
+    def _spread(self, items: Any, what: str) -> Any:
         if self._where[1]:
-            return beam.Map(_same)
+            return items
         if self._partitions:
-            return beam.Map(_keyed) | beam.GroupByKey() | beam.FlatMap(_values)
-        return beam.Reshuffle()
-
-
-def _same(element: bytes) -> bytes:
-    return element
+            return items | f"Spread {what}" >> (beam.Map(_keyed) | beam.GroupByKey() | beam.FlatMap(_values))
+        return items | f"Spread {what}" >> beam.Reshuffle()
 
 
 def _keyed(element: bytes) -> tuple[int, bytes]:
@@ -75,12 +69,12 @@ def _values(group: tuple[int, Iterable[bytes]]) -> Iterable[bytes]:
 
 def _begin(seed: int, folder: str, local: bool) -> Iterator[bytes]:
     if seed == 0:
-        yield from _conclude([], folder, local, reading.begin)
+        yield from _conclude((0, []), folder, local, reading.begin)
 
 
-def _conclude(gathered: Iterable[bytes], folder: str, local: bool, function: Callable) -> Iterator[bytes]:
+def _conclude(group: tuple[int, Any], folder: str, local: bool, function: Callable) -> Iterator[bytes]:
     leases.renew(folder)
-    results = [done for element in gathered for done in pickle.loads(element)]
+    results = [done for element in group[1] for done in pickle.loads(element)]
     items = list(_guarded(local, lambda: stages.conclude(folder, function, results)))
     yield from map(pickle.dumps, [items] if local else [[item] for item in items])
 

@@ -44,8 +44,7 @@ def local_pool(folder: str, workers: int) -> Iterator[None]:
             for worker in started:
                 stack.callback(worker.process.kill)  # first, which frees the threads
                 idle.put(worker)
-            submit = functools.partial(threads.submit, _call_any, idle)
-            _maps[folder] = functools.partial(_ordered_map, submit, 2 * workers + 2)
+            _maps[folder] = functools.partial(_ordered_map, threads, idle, 2 * workers + 2)
         yield
 
 
@@ -95,11 +94,15 @@ def _call_any(idle: queue.SimpleQueue[_Worker], function: Callable[[Any], Any], 
 
 
 def _ordered_map(
-    submit: Callable[..., Future], ahead: int, function: Callable[[Any], Any], items: Iterable[Any]
+    threads: ThreadPoolExecutor,
+    idle: queue.SimpleQueue[_Worker],
+    ahead: int,
+    function: Callable[[Any], Any],
+    items: Iterable[Any],
 ) -> Iterator[Any]:
     pending = deque[Future]()
     for item in items:
-        pending.append(submit(function, item))
+        pending.append(threads.submit(_call_any, idle, function, item))
         if len(pending) >= ahead:
             yield pending.popleft().result()
     while pending:

@@ -8,6 +8,7 @@ import re
 import numpy as np
 
 from textshards.errors import DataError, InputError, OptionError
+from textshards.files import exists, is_folder
 from textshards.formats import storage
 from textshards.formats.base import Source
 from textshards.text import bare, hub, huggingface_files, sentence_piece, subwords, utf8, words
@@ -92,10 +93,10 @@ def read_embeddings(read: Read) -> np.ndarray:
 
 def _from_place(spec: str) -> Files:
     path = os.path.expanduser(spec)
-    if storage.is_folder(path):
+    if is_folder(path):
         return _from_model(spec, functools.partial(_read_if_there, path))
     suffix = os.path.splitext(path)[1].lower()
-    if not storage.exists(path):
+    if not exists(path):
         if suffix in _SUFFIXES or not _MODEL_NAME.fullmatch(spec):
             raise InputError(f"no such file or folder. A tokenizer is {_CHOICES}", spec)
         return _from_model(spec, functools.partial(hub.fetch, spec))
@@ -131,4 +132,4 @@ def _read(path: str) -> bytes:
 
 def _read_if_there(folder: str, file: str) -> bytes | None:
     path = os.path.join(folder, file)
-    return _read(path) if storage.exists(path) else None
+    return _read(path) if exists(path) else None

@@ -10,7 +10,9 @@ import pyarrow.compute as pc
 
 from textshards.arrays.flat import Flat, bounds_of, ranges
 from textshards.errors import InputError, OptionError
-from textshards.formats import columns, storage
+from textshards.files import is_folder
+from textshards.files import size as size_of
+from textshards.formats import columns
 from textshards.formats.base import Input, Source
 from textshards.formats.documents import Documents
 from textshards.formats.topics import Topics
@@ -117,7 +119,7 @@ class Segments(Texts, frozen=True, kw_only=True):
         runs = {split: ranking.run for split, ranking in found.items() if ranking.run is not None}
         if len(runs) < len(found):
             corpus = [source for source in context.files[CORPUS] if not source.member]
-            size = sum(storage.size(source.path) for source in corpus if not storage.is_folder(source.path))
+            size = sum(size_of(source.path) for source in corpus if not is_folder(source.path))
             bm25.check_size(size, context.files[CORPUS][0].label)
             return join.Prelude(found, None)
         lines = (join.examples_of(run, self.depth_of(split), context.limit) for split, run in runs.items())
