@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_datasets as tfds
@@ -126,7 +127,7 @@ def test_contract(stand_in, tmp_path, name, config):
                 elif isinstance(value, str):
                     assert value in loader.tokenizer.decode(found).lower()
                 else:
-                    assert found.tolist() == value
+                    assert np.asarray(found).tolist() == value
 
 
 def count(dataset):
