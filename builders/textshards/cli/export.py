@@ -1,6 +1,6 @@
 """`textshards export`"""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,5 +24,5 @@ def export(
     """Write records that the original research code reads."""
     import textshards
 
-    given = {"splits": split, "shards": shards, "overwrite": overwrite, "data_dir": data_dir}
+    given: dict[str, Any] = {"splits": split, "shards": shards, "overwrite": overwrite, "data_dir": data_dir}
     terminal.show(textshards.export(dataset, folder, **given | options.settings(settings)))

@@ -73,15 +73,15 @@ class Screen:
             self._line(f"\n  {kind} batches of {batches.batch_size:,}", "blue")
             for length, steps in batches.steps_by_length.items():
                 self._line(f"length {length:,}: {steps:,} step{'s' * (steps != 1)}", indent=4)
-            for line in [f"{batches.padding_share:.1%} padding", *(batches.counts or ["nothing is cut"])]:
-                self._line(str(line), indent=4)
+            for line in [f"{batches.padding_share:.1%} padding", *map(str, batches.counts or ["nothing is cut"])]:
+                self._line(line, indent=4)
 
     def _chart(self, chart: Chart) -> None:
         summary = ", ".join(f"{name} {value:,.6g}" for name, value in chart.summary.items())
         self._line(f"\n  {chart.title}{': ' * bool(summary)}{summary}", "blue")
         table, block = Table.grid(padding=(0, 2)), "#" if self.console.options.ascii_only else "█"
         for justify in ("left", "right", "right", "left"):
-            table.add_column(justify=justify, overflow="fold")  # type: ignore[arg-type]
+            table.add_column(justify=justify, overflow="fold")
         for bar in chart.bars:
             drawn = Text(block * -(-bar.count * BAR_WIDTH // chart.largest), "cyan")
             table.add_row(self._text(bar.name), f"{bar.count:,}", f"{bar.count / chart.total:.1%}", drawn)

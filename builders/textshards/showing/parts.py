@@ -47,7 +47,7 @@ def segments(seen: Seen, facts: dict[str, str]) -> Iterator[Part]:
         yield seen.decoder.part("query", row["input_ids"][0, :start].tolist())
     else:
         start = 0
-    opening, before = len(template.before) * (start == 0), []
+    opening, before = len(template.before) * (start == 0), list[int]()
     for number in range(row["num_segments"]):
         whole = row["input_ids"][number, : row["input_mask"][number].sum()].tolist()
         marks = [Mark(m.kind, m.begin - start, m.end - start) for m in seen.cut("input_ids", whole)]
@@ -69,7 +69,7 @@ def spans(seen: Seen, facts: dict[str, str]) -> Iterator[Part]:
     if "summary_token_ids" in first:
         summary = first["summary_token_ids"]
         yield decoder.part("summary", summary[summary != decoder.tokenizer.pad_id].tolist())
-    closing, before = decoder.tokenizer.single.after, []
+    closing, before = decoder.tokenizer.single.after, list[int]()
     for row in seen.rows:
         start = len(question) if row["token_ids"][: row["prefix_length"]].tolist() == question else 0
         ids = row["token_ids"][start : row["input_mask"].sum()].tolist()
