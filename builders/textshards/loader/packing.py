@@ -13,6 +13,7 @@ from textshards.arrays.flat import bounds_of
 
 # A packing that mixes sizes better may take this share of groups more than the tightest one found.
 SLACK = 0.005
+_FEW_SIZES = 128
 # Multiples of it, modulo 1, spread evenly over any stretch, and are the same on every machine.
 _GOLDEN = 0.6180339887498949
 
@@ -82,8 +83,8 @@ def _patterns(counts: np.ndarray, rows: int, *, sampled: bool, exact: bool) -> l
             chosen = _fill(offered, room, exact=exact)
         used = np.bincount([largest, *chosen], minlength=len(counts))
         possible = int((counts[used > 0] // used[used > 0]).min())
-        # A sample is only roughly typical, so it is not used up at once.
-        groups = max(1, possible // 4) if sampled else possible
+        # A sample is only roughly typical, so with few sizes to even that out it is not used up at once.
+        groups = max(1, possible // 4) if sampled and len(left) <= _FEW_SIZES else possible
         counts -= groups * used
         patterns.append(Pattern([largest, *chosen], groups))
     return patterns

@@ -98,13 +98,13 @@ def oracle(scored: Scored) -> Outputs:
                 labels = [label for _, _, label in question.annotations(number, "sentence")]
                 sentences[row + number, : len(labels)] = np.equal(labels, SUPPORTING_SENTENCE)
         row += len(question.blocks)
-    outputs = {
+    return {
+        "example_index": np.repeat(scored.positions, counts),
         "begin_logits": begins,
         "end_logits": ends,
         "answer_type_logits": types,
         "sentence_logits": sentences,
     }
-    return {"example_index": np.repeat(scored.positions, counts), **outputs}
 
 
 def _best_label(format: str, question: Stored, spans: list[tuple[int, int, int]]) -> tuple[int, int, int]:
@@ -125,9 +125,7 @@ def _format(scored: Scored) -> str:
 
 def _check_shapes(outputs: Outputs) -> None:
     if not {"begin_logits", "end_logits"} <= outputs.keys():
-        raise InputError(
-            f'The outputs need "begin_logits" and "end_logits"; of the names {", ".join(OUTPUTS)} they have {", ".join(outputs.keys() & set(OUTPUTS)) or "none"}.'
-        )
+        raise InputError('The outputs need "begin_logits" and "end_logits", each [blocks, length].')
     for name in outputs.keys() & set(OUTPUTS):
         values = outputs[name]
         fits = values.ndim == _AXES[name].count(",") + 1 and values.dtype.kind in "fiub"
@@ -160,7 +158,7 @@ def _block_order(outputs: Outputs, counts: np.ndarray) -> tuple[np.ndarray, np.n
 
 
 def _answered_apart(format: str, question: Stored) -> list[tuple[str, list[int]]]:
-    """The prediction file's keys for a question, each with its blocks. TriviaQA's web domain has one a page."""
+    """A question's keys in the prediction file, with their blocks. TriviaQA's web domain has one a page."""
     if format != "trivia_qa" or question.gold.subset != "web" or not question.outline.names:
         return [(question.id, list(range(len(question.blocks))))]
     return [
@@ -201,10 +199,8 @@ def _facts(question: Stored, outputs: Outputs, rows: np.ndarray) -> list[Fact] |
     totals = defaultdict[Fact, float](float)
     if "sentence_logits" in outputs:
         for number, logits in enumerate(outputs["sentence_logits"][rows].tolist()):
-            if len(logits) < question.blocks[number].sentences:
-                raise InputError(
-                    f'"sentence_logits" has {len(logits)} slots, but a block has {question.blocks[number].sentences} sentences.'
-                )
+            if len(logits) < (needed := question.blocks[number].sentences):
+                raise InputError(f'"sentence_logits" has {len(logits)} slots, but a block fills {needed}.')
             for fact, logit in zip(question.sentences(number), logits, strict=False):
                 totals[fact] += logit
     elif "supporting_logits" in outputs:

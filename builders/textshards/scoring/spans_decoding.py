@@ -131,7 +131,7 @@ class Best(NamedTuple):
 def best_spans(
     begin_logits: np.ndarray, end_logits: np.ndarray, rows: np.ndarray, blocks: Block, longest: int | None
 ) -> Best:
-    """Decodes `rows` of the logits. A span lies among a block's document tokens, and has at most `longest`."""
+    """Decodes `rows` of the logits. A span is up to `longest` of a block's document tokens."""
     width = begin_logits.shape[1]
     places, longest, parts = np.arange(width), min(longest or width, width), []
     step = max(1, _LOGITS_AT_ONCE // width)

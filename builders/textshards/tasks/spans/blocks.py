@@ -42,7 +42,7 @@ def distinct(marks: Marks) -> Marks:
     """Sorted by owner, start and end, without repeats and without those that hold no token."""
     marks = marks.take(marks.starts < marks.ends)
     marks = marks.take(np.lexsort(marks[::-1]))
-    return marks.take(np.diff(marks, prepend=-1).any(axis=0))
+    return marks.take(np.flatnonzero(np.diff(marks, prepend=-1).any(axis=0)))
 
 
 def assign(marks: Marks, owners: np.ndarray, blocks: Blocks, *, whole: bool) -> tuple[Marks, np.ndarray]:

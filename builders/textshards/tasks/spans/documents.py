@@ -9,8 +9,9 @@ import numpy as np
 from textshards.arrays.flat import bounds_of
 from textshards.formats.qa.records import PARAGRAPH_BREAK, Document
 from textshards.tasks.spans.columns import Offsets
-from textshards.tasks.spans.words import Words
+from textshards.tasks.spans.words import KINDS, MARK, UNSPACED, Words
 from textshards.text.base import Tokenizer
+from textshards.text.strings import code_points
 
 _WORD_START = "\u2581"
 
@@ -51,15 +52,30 @@ class Documents:
         self.token_bounds = tokens.bounds[self.paragraph_bounds]
         origins = np.repeat(self.paragraph_starts[:-1].astype(np.int32), np.diff(tokens.bounds))
         begins, ends = tokens.begins + origins, tokens.ends + origins
-        # SentencePiece's lone word-start sign claims the next token's first character, but holds none.
-        sharing = np.flatnonzero(ends[:-1] > begins[1:])
-        for token_id in set(self.ids[sharing].tolist()):
-            if tokenizer.token(token_id) == _WORD_START:
-                signs = sharing[self.ids[sharing] == token_id]
-                ends[signs] = np.maximum(begins[signs], begins[signs + 1])
+        # SentencePiece's lone word-start sign may claim the next token's first character, but holds none.
+        # Its other tokens without a character are the first parts of the one that the next token ends.
+        odd = np.flatnonzero((ends[:-1] > begins[1:]) | (ends[:-1] == begins[:-1]))
+        signs = [i for i in set(self.ids[odd].tolist()) if tokenizer.token(i) == _WORD_START]
+        is_sign = np.isin(self.ids[odd], signs)
+        ends[odd[is_sign]] = np.clip(begins[odd[is_sign] + 1], begins[odd[is_sign]], ends[odd[is_sign]])
+        if tokenizer.kind == "sentencepiece":
+            ends[odd[~is_sign]] = np.maximum(ends[odd[~is_sign]], begins[odd[~is_sign]] + 1)
         # A normalizer may reorder the marks on a letter, and searching needs the offsets in order.
         begins, ends = np.minimum.accumulate(begins[::-1])[::-1].copy(), np.maximum.accumulate(ends)
-        self.offsets = Offsets(begins, ends, tokens.continues)
+        continues = tokens.continues.copy()
+        if not self.text.isascii():
+            # Where a script has no spaces, a whole clause would be one word, and blocks would not overlap.
+            inner = np.flatnonzero(continues[1:] & (begins[1:] >= ends[:-1])) + 1
+            continues[inner] = self.kinds[begins[inner]] & (UNSPACED | MARK) != UNSPACED
+        self.offsets = Offsets(begins, ends, continues)
+
+    @functools.cached_property
+    def points(self) -> np.ndarray:
+        return code_points(self.text)
+
+    @functools.cached_property
+    def kinds(self) -> np.ndarray:
+        return KINDS[self.points]
 
     @functools.cached_property
     def words(self) -> Words:
@@ -67,13 +83,22 @@ class Documents:
 
     def covering(self, marks: Marks) -> Marks:
         """The smallest run of tokens that covers each stretch of characters; empty where it has no token."""
-        starts = self.offsets.ends.searchsorted(marks.starts.astype(np.int32), "right")
-        ends = self.offsets.begins.searchsorted(marks.ends.astype(np.int32))
-        return marks._replace(starts=starts, ends=ends)
+        numbers, begins, ends = self._solid
+        starts = numbers[ends.searchsorted(marks.starts.astype(np.int32), "right") + 1]
+        return marks._replace(
+            starts=starts, ends=numbers[begins.searchsorted(marks.ends.astype(np.int32))] + 1
+        )
+
+    @functools.cached_property
+    def _solid(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The tokens that hold a character, between two made-up ones, and their begins and ends."""
+        begins, ends, _ = self.offsets
+        numbers = np.flatnonzero(ends > begins)
+        return np.concatenate([[-1], numbers, [len(ends)]]), begins[numbers], ends[numbers]
 
     @functools.cached_property
     def sentences(self) -> tuple[Marks, np.ndarray]:
-        """The tokens of all sentences, labelled with their own numbers, and each paragraph's bounds in them."""
+        """The tokens of all sentences, labelled with their numbers, and each paragraph's bounds in them."""
         nested = [lengths for d in self.items for lengths in d.sentences or [()] * (len(d.paragraphs) or 1)]
         counts = np.array(list(map(len, nested)))
         bounds, edges = (

@@ -49,6 +49,7 @@ class Encoder:
             self.documents.offsets, self.documents.token_bounds, self.documents.starts
         )
         assert tokenizer.pair
+        self.pair = tokenizer.pair
         self.closing = np.array(tokenizer.pair.after * task.closing_separator, tokenizer.dtype)
 
     def encode(
@@ -109,7 +110,7 @@ class Encoder:
         )
 
     def _prefixes(self, questions: Sequence[Question]) -> Flat:
-        assert (pair := self.tokenizer.pair)
+        pair = self.pair
         tokens = self.tokenizer.encode_batch([question.text.strip() for question in questions])
         length, specials = self.task.block_length, len(pair.before) + len(pair.between) + len(self.closing)
         limit = min(QUESTION_TOKENS, length // 2, length - specials - 1)
@@ -130,7 +131,7 @@ class Encoder:
         return _first(texts, limit).wrap(before, after).take(which)
 
     def _cut(self, homes: np.ndarray, prefix_lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, Blocks]:
-        """Each block's question, paragraph and tokens. A question has a block even if its document is empty."""
+        """Each block's question, paragraph and tokens. Even an empty document makes one block."""
         documents = self.documents
         counts = np.diff(documents.paragraph_bounds)[homes]
         bounds = bounds_of(counts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from textshards.errors import OptionError
 from textshards.tasks.spans.documents import Documents, Marks
-from textshards.tasks.spans.words import FUNCTION_WORDS, KINDS, SPACE, UNSPACED, UPPER, WORD, occurrences
+from textshards.tasks.spans.words import FUNCTION_WORDS, SPACE, UNSPACED, UPPER, WORD, occurrences
 from textshards.text.strings import code_points, in_word
 
 SPACY = "spacy:"
@@ -53,14 +53,13 @@ def label_names(method: str) -> tuple[str, ...]:
 
 def _by_rule(documents: Documents) -> Marks:
     """Mentions of the paragraphs' titles, and runs of capitalised words that are not part of one."""
-    runs, titles = _capitalised(documents.text), _titles(documents)
+    runs, titles = _capitalised(documents), _titles(documents)
     reach = np.maximum.accumulate(np.append(0, titles.ends))
     return _joined(titles, runs.take(reach[titles.starts.searchsorted(runs.starts, "right")] < runs.ends))
 
 
-def _capitalised(text: str) -> Marks:
-    points = code_points(text)
-    kinds = KINDS[points]
+def _capitalised(documents: Documents) -> Marks:
+    text, points, kinds = documents.text, documents.points, documents.kinds
     inside = kinds & (WORD | UNSPACED) == WORD
     edges = np.flatnonzero(inside[1:] != inside[:-1]) + 1
     capital = np.flatnonzero(kinds[edges[::2]] & UPPER)

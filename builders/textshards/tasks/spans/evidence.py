@@ -123,7 +123,8 @@ def _look_up(document: Document, question: Question, context: Context) -> tuple[
 
 
 def _read(waiting: Sequence[tuple[Document, list[Place], list[Question]]], context: Context) -> Group:
-    by_blob, texts = defaultdict(list), {}
+    by_blob = defaultdict(list)
+    texts: dict[Place, str] = {}
     for place in sorted({place for _, places, _ in waiting for place in places}):
         by_blob[place.blob].append(place)
     for blob, places in by_blob.items():

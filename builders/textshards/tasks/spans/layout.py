@@ -19,6 +19,7 @@ class SpansLayout(Layout):
     blocks = "block_count"
     planned = ("spans", "answer_type")
     targets = (*(f"answer_annotation_{part}" for part in PARTS), "answer_type", "is_supporting_fact")
+    bytes_at_once = 4 << 20  # the small fields take more calls than one batch's tokens take time
     tokenizer: Tokenizer
 
     def __init__(
@@ -42,6 +43,9 @@ class SpansLayout(Layout):
             *["summary_token_ids"] * summaries,
         )
         self.annotations = [f"{kind}_annotation_{part}" for kind in KINDS[: 2 + sentences] for part in PARTS]
+        # [kinds, fields, 1]: whether a field is of a kind, and how many fields of that kind come before it.
+        self.own = np.eye(2 + sentences, dtype=np.int32).repeat(len(PARTS), axis=1)[..., None]
+        self.before = self.own.cumsum(axis=1, dtype=np.int32) - self.own
         self.targets += ("sentence_annotation_labels",) * sentences
 
     def fields(self, length: int) -> dict[str, Spec]:
@@ -73,16 +77,12 @@ class SpansLayout(Layout):
             for name in ("token_ids", *["summary_token_ids"] * self.summaries):
                 batch[name] *= real[:, None]
 
-        # The begins, ends and labels of all kinds lie end to end, and are gathered as one [fields, B, A].
-        start = block.annotation_start
-        for first, counts in zip(
-            range(0, len(self.annotations), len(PARTS)), block[-len(KINDS) :], strict=False
-        ):
-            starts = start + ops.constant(np.arange(len(PARTS), dtype=np.int32)[:, None]) * counts
-            values, _ = ops.pad([columns["annotations"].cut(starts, counts + 0 * starts)], self.slots)
-            batch |= {self.annotations[first + part]: values[part] for part in range(len(PARTS))}
-            start = start + len(PARTS) * counts
-        return batch
+        # A block's annotation fields lie end to end, and are gathered as one [fields, B, A].
+        starts, counts = block.annotation_start, 0
+        for count, before, own in zip(block[-len(KINDS) :], self.before, self.own, strict=False):
+            starts, counts = starts + ops.constant(before) * count, counts + ops.constant(own) * count
+        values, _ = ops.pad([columns["annotations"].cut(starts, counts)], self.slots)
+        return batch | {name: values[number] for number, name in enumerate(self.annotations)}
 
     def tokens(
         self, index: Callable[[list[str]], Mapping[str, np.ndarray]], length: int

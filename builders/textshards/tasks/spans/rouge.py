@@ -23,7 +23,8 @@ class WordIndex:
         The score is 0 unless the run shares a word other than "the", "of" and their like with the answer.
         """
         answer = answer[:_MAX_WORDS]
-        places, telling = np.zeros(len(self._numbers), np.uint64), np.zeros(len(self._numbers), bool)
+        places: np.ndarray = np.zeros(len(self._numbers), np.uint64)
+        telling: np.ndarray = np.zeros(len(self._numbers), bool)
         for place, word in enumerate(answer):
             if (number := self._numbers.get(word)) is not None:
                 places[number] |= np.uint64(1 << place)
@@ -36,7 +37,7 @@ class WordIndex:
         shared = np.flatnonzero((places > 0)[self._words])
         places, telling = places[self._words[shared]], telling[self._words[shared]]
         firsts = np.arange(len(shared))
-        lasts, vectors, tells = firsts, np.full(len(shared), ~np.uint64(0)), np.zeros(len(shared), bool)
+        lasts, vectors, tells = firsts, ~np.zeros_like(places), np.zeros_like(telling)
         reachable = sum(word in self._numbers for word in answer)
         while len(firsts):
             matched = vectors & places[lasts]

@@ -1,6 +1,7 @@
 """Finds phrases in a text on word boundaries, whatever their case and punctuation."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -20,10 +21,10 @@ _UNSPACED = re.compile(
 
 FUNCTION_WORDS = frozenset(
     """a about after all also although an and another any are as at be because been before both but by can
-    could did do does during each for from had has have he her here hers him his how however i if in into is it
-    its many more most my no not of on once one or other our s she since so some such than that the their them
-    then there these they this those though through thus to under until was we were what when where which while
-    who why with would yet you your""".split()  # noqa: SIM905
+    could did do does during each for from had has have he her here hers him his how however i if in
+    into is it its many more most my no not of on once one or other our s she since so some such than
+    that the their them then there these they this those though through thus to under until was we were
+    what when where which while who why with would yet you your""".split()  # noqa: SIM905
 )
 
 # What lies between two letters. A phrase matches where only PUNCTUATION stands against another of these.
@@ -83,7 +84,7 @@ class Words:
         """The words of a range of letters, and their bounds."""
         bounds = first + np.flatnonzero(np.frombuffer(self.gaps, np.uint8)[first : last + 1])
         edges = bounds.tolist()
-        return [self.letters[a:b] for a, b in zip(edges, edges[1:], strict=False)], bounds
+        return [self.letters[a:b] for a, b in itertools.pairwise(edges)], bounds
 
     def characters(self, first: int, last: int) -> tuple[int, int]:
         return int(self.positions[first]), int(self.positions[last - 1]) + 1
