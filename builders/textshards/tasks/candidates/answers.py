@@ -57,8 +57,12 @@ class Evidence(NamedTuple):
 
 def read(question: Question, reading: Reading) -> set[int] | None:
     """The right candidates, or None if an answer names none."""
-    named = [_READINGS[reading][0](answer, question.candidates) for answer in question.answers]
-    return set().union(*named) if all(named) else None
+    right: set[int] = set()
+    for answer in question.answers:
+        if not (named := _READINGS[reading][0](answer, question.candidates)):
+            return None
+        right.update(named)
+    return right
 
 
 def weigh(questions: Sequence[Question]) -> Evidence:

@@ -6,7 +6,7 @@ words, and words that share the id of another letter case. A record says where i
 
 import functools
 from collections.abc import Callable, Sequence
-from itertools import count
+from itertools import count, repeat
 
 import msgspec
 import numpy as np
@@ -42,7 +42,7 @@ def spelling_rows(
 ) -> np.ndarray:
     """int32: each word's row of the table, or 0 where that is its id."""
     rows = _rows(read(SPELLINGS_FILE), tokenizer.vocab_size)
-    return np.array([rows.get(word, 0) for word in words], np.int32)
+    return np.fromiter(map(rows.get, words, repeat(0)), np.int32, len(words))
 
 
 @functools.lru_cache(maxsize=1)

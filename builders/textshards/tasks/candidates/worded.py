@@ -1,6 +1,7 @@
 """A chunk's questions, split into words once. Every later stage works on numbers that stand for strings."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, count
 
@@ -61,14 +62,13 @@ def split(questions: Sequence[Question], *, tokenized: bool) -> Worded:
         [(question.question,) for question in questions],
         [question.candidates for question in questions],
     )
-    listed = [list(chain.from_iterable(part)) for part in parts]
-    places = dict(zip(dict.fromkeys(chain(*listed)), count()))
+    places: dict[str, int] = defaultdict(count().__next__)
     numbered = [
         Flat(
-            np.fromiter(map(places.__getitem__, texts), np.int32, len(texts)),
+            np.fromiter(map(places.__getitem__, chain.from_iterable(part)), np.int32),
             bounds_of(np.fromiter(map(len, part), np.int64, len(part))),
         )
-        for part, texts in zip(parts, listed, strict=True)
+        for part in parts
     ]
     found = split_words(list(places), tokenized=tokenized)
     words, which = Strings.of(found.words).distinct()
