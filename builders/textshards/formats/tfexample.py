@@ -13,7 +13,7 @@ from textshards.formats.base import Member
 from textshards.formats.tfrecord import RecordError
 from textshards.tally import Tally
 
-_NONE = np.zeros(0, np.int32)
+_NONE = (0, b"")
 
 
 class Wanted(NamedTuple):
@@ -68,7 +68,7 @@ class TfExamples(NamedTuple):
         from google.protobuf.message import DecodeError
 
         numbers = range(piece.first, piece.first + len(piece.records))
-        decode, wanted = _example_class().FromString, list(self.wanted.items())
+        decode, wanted = _message_class("Example").FromString, list(self.wanted.items())
         kept, lists = [], []
         for number, record, damaged in zip(numbers, piece.records, piece.damaged().tolist(), strict=True):
             try:
@@ -81,37 +81,42 @@ class TfExamples(NamedTuple):
                 tally.reject("a damaged record", RecordError("this is no tf.Example", piece.file, number))
             except _UnusableError as error:
                 tally.reject(error.args[0], RecordError(error.args[1], piece.file, number))
-        columns = {name: _flat(lists[at :: len(wanted)]) for at, name in enumerate(self.wanted)}
+        columns = {name: _flat(lists[at :: len(wanted)], how) for at, (name, how) in enumerate(wanted)}
         return Records(piece.file, numbers, np.array(kept, np.int64), columns)
 
 
-def _values(features: Any, name: str, wanted: Wanted) -> np.ndarray:
+def _values(features: Any, name: str, wanted: Wanted) -> tuple[int, bytes]:
+    """How many values a feature has, and their bytes: raw, or as a serialized Feature."""
     feature = features.get(name)
     if feature is None:
         if wanted.required:
             has = ", ".join(sorted(features)[:20])[:400] or "none"
             raise _UnusableError("a missing feature", f"the feature {name} is missing; the record has {has}")
         return _NONE
-    if not wanted.raw and len(values := feature.int64_list.value):
-        return np.asarray(values, np.int64)
+    if not wanted.raw and (count := len(feature.int64_list.value)):
+        return count, feature.SerializeToString()
     kind, strings = feature.WhichOneof("kind"), feature.bytes_list.value
     if not wanted.raw and kind in (None, "int64_list"):
         return _NONE
     if wanted.raw and len(strings) == 1 and len(data := strings[0]) % 4 == 0:
-        return np.frombuffer(data, "<i4")
+        return len(data) // 4, data
     needed = "one string of int32 values" if wanted.raw else "an int64_list"
     raise _UnusableError(
         "a feature of another type", f"{name} must be {needed}; got this {kind or 'empty'} feature"
     )
 
 
-def _flat(rows: list[np.ndarray]) -> Flat:
-    return Flat(np.concatenate([_NONE, *rows]), bounds_of(np.fromiter(map(len, rows), np.int64, len(rows))))
+def _flat(rows: list[tuple[int, bytes]], wanted: Wanted) -> Flat:
+    data, bounds = b"".join([row[1] for row in rows]), bounds_of(np.array([row[0] for row in rows], np.int64))
+    if wanted.raw:
+        return Flat(np.frombuffer(data, "<i4"), bounds)
+    # Protobuf reads messages that lie end to end as one, with their lists joined, which saves calls.
+    return Flat(np.asarray(_message_class("Feature").FromString(data).int64_list.value, np.int64), bounds)
 
 
 @functools.cache
-def _example_class() -> Any:
-    """tf.train.Example, declared anew because the packages that have it take seconds to import."""
+def _message_class(name: str) -> Any:
+    """A message of tf.train, declared anew because the packages that have it take seconds to import."""
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
     kinds = descriptor_pb2.FieldDescriptorProto
@@ -131,4 +136,4 @@ def _example_class() -> Any:
     example.field.add(name="features", number=1, type_name=".Features")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))

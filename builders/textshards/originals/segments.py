@@ -60,16 +60,14 @@ class OriginalSegments(LabelledOriginal, frozen=True, kw_only=True):
         rows = columns["input_ids"].values.reshape(len(lengths.values), width)
         tokens = unpadded(rows, lengths.values)
         hidden = ((rows != pad_id) & (np.arange(width) >= lengths.values[:, None])).any(axis=1)
-        # Without a query, no token has the second type.
-        query_lengths = np.where(columns["tokens_a_len"] < width, columns["tokens_a_len"], 0)
         records.columns = {
             "label": columns["label"],
             "input_ids": Flat(tokens.values, tokens.bounds[lengths.bounds]),
             "segment_lengths": lengths,
             "num_segments": counts,
-            "query_length": query_lengths,
+            "query_length": columns["tokens_a_len"],
             "length": (columns["tokens_ids_lens"] * (np.arange(most) < counts[:, None])).max(axis=1),
-            "#types": columns["tokens_a_len"] < width,
+            "#query": columns["tokens_a_len"] < width,  # without one, no token has the second type
         }
         return records.without(
             np.diff(np.flatnonzero(hidden).searchsorted(lengths.bounds)) > 0,
@@ -82,17 +80,14 @@ class OriginalSegments(LabelledOriginal, frozen=True, kw_only=True):
 
     def survey(self, chunks: Sequence[Chunk], context: Context) -> Survey:
         survey = super().survey(chunks, context)
-        survey.facts["queries"] = survey.extra.largest["#types"] > 0
+        survey.facts["queries"] = survey.extra.largest["#query"] > 0
         return survey
 
     def completed(self, examples: Records, split: str, context: Context) -> Records:
         facts, columns = context.survey.facts, examples.columns
-        start = (
-            facts["shapes"]["max_seq_length"]
-            if facts["queries"]
-            else len(self.tokenizer(context).single.before)
-        )
-        columns["query_length"] = np.where(columns["#types"], columns["query_length"], start)
+        opening = len(self.tokenizer(context).single.before)
+        without = facts["shapes"]["max_seq_length"] if facts["queries"] else opening
+        columns["query_length"] = np.where(columns["#query"], columns["query_length"], without)
         return super().completed(examples, split, context)
 
     def features(self, context: Context) -> dict[str, Feature]:
