@@ -2,21 +2,28 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 
-from textshards.arrays.flat import Flat, bounds_of
+from textshards.arrays.flat import Flat
 from textshards.errors import InputError
 from textshards.formats import columns
+from textshards.text.strings import Rule, Strings, Texts, anything, in_word
 
 # The index is made in one process's memory, which takes about as many bytes as the text has.
 MAX_CORPUS_BYTES = 2 << 30
 DEPTH = 1000  # of a TREC run
 K1, B = 0.9, 0.4  # Anserini's defaults, which most published baselines use
+
+# A word keeps the white space after it, which halves the number of pieces.
+_WORDS = Rule(
+    (lambda char: not in_word(char), in_word),
+    (anything, lambda char: not in_word(char) and not char.isspace()),
+)
 
 
 def check_size(size: int, name: str) -> None:
@@ -31,28 +38,41 @@ def check_size(size: int, name: str) -> None:
 class Index:
     """Lucene's BM25 with English stop words and stems, for the given queries alone."""
 
-    def __init__(self, queries: Sequence[str], names: pa.Array, texts: Iterable[list[str]]) -> None:
+    def __init__(self, queries: Sequence[str], names: pa.Array, texts: Iterable[Texts]) -> None:
         """`texts` yields the documents that `names` names, a chunk at a time."""
         import Stemmer
 
-        bm25s, stemmer = _import_bm25s(), Stemmer.Stemmer("english")
-        options = {"stopwords": "en", "stemmer": stemmer, "show_progress": False}
-        terms = bm25s.tokenize(list(queries), return_ids=False, **options)
+        bm25s = _import_bm25s()
+        self._stem, self._stop_words = (
+            Stemmer.Stemmer("english", 0).stemWords,
+            set(bm25s.stopwords.STOPWORDS_EN),
+        )
         # Other words only add to a document's length, so they share the id 0 and the index stays small.
-        vocabulary = {term: number for number, term in enumerate(dict.fromkeys(chain(" ", *terms)))}
-        self._terms = {
-            query: [vocabulary[t] for t in each] for query, each in zip(queries, terms, strict=True)
-        }
-        chunks = []
-        for chunk in texts:
-            documents, own = bm25s.tokenize(chunk, **options)
-            ids = np.zeros(len(own), np.min_scalar_type(len(vocabulary)))
-            ids[list(own.values())] = [vocabulary.get(term, 0) for term in own]
-            values = ids[np.fromiter(chain.from_iterable(documents), np.int64)]
-            chunks.append(Flat(values, bounds_of(np.array(list(map(len, documents)), np.int64))))
+        vocabulary = {"": 0}
+        terms = self._analyse(queries, lambda stem: vocabulary.setdefault(stem, len(vocabulary)))
+        self._terms = dict(zip(queries, _Lists([terms]), strict=True))
+        chunks = [self._analyse(chunk, lambda stem: vocabulary.get(stem, 0)) for chunk in texts]
         self._names = names
         self._index = bm25s.BM25(k1=K1, b=B, method="lucene")
         self._index.index(SimpleNamespace(ids=_Lists(chunks), vocab=vocabulary), show_progress=False)
+
+    def _analyse(self, texts: Texts, number: Callable[[str], int]) -> Flat:
+        """The terms of each text. This is several times as fast as `bm25s.tokenize`."""
+        pieces, bounds = _WORDS.cut(Strings.of(texts))
+        distinct, which = pieces.distinct()
+        words = [piece.rstrip().lower() for piece in distinct.to_pylist()]
+        terms = [
+            at
+            for at, word in enumerate(words)
+            if len(word) > 1 and in_word(word[0]) and word not in self._stop_words
+        ]
+        ids = np.full(len(words), -1, np.int32)
+        ids[terms] = list(map(number, self._stem([words[at] for at in terms])))
+        values = ids[which]
+        kept = np.flatnonzero(values >= 0)
+        return Flat(
+            values[kept].astype(np.min_scalar_type(ids.max(initial=0))), np.searchsorted(kept, bounds)
+        )
 
     def run(self, queries: Sequence[str], depth: int) -> pa.Table:
         """Unsorted: the best `depth` documents that share a term with each query, and their ties."""

@@ -180,10 +180,10 @@ def _first_copies(
 
 def _texts(
     chunks: Sequence[Chunk], bounds: np.ndarray, distinct: np.ndarray, context: Context
-) -> Iterator[list[str]]:
+) -> Iterator[pa.ChunkedArray]:
     for chunk, start in zip(chunks, bounds, strict=False):
         if (rows := np.flatnonzero(distinct[start : start + chunk.rows])).size:
-            yield context.records(chunk)["text"].take(columns.integers(rows)).to_pylist()
+            yield context.records(chunk)["text"].take(columns.integers(rows))
 
 
 def _place(records: pa.Table, row: int) -> tuple[str, int]:
