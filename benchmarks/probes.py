@@ -37,10 +37,11 @@ def import_listed(file: str) -> None:
     from textshards import startup
 
     names = Path(file).read_text().split()
-    startup.do_without(*{"pandas", "tensorflow"} - set(names))
-    for name in names:
-        with contextlib.suppress(ImportError):  # some are made by other modules, and are no files
-            importlib.import_module(name)
+    startup.own_process()
+    with startup.quick_imports():
+        for name in names:
+            with contextlib.suppress(ImportError):  # some are made by other modules, and are no files
+                importlib.import_module(name)
 
 
 def _our_loader(task: str) -> Callable[..., Any]:
