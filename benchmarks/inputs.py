@@ -60,7 +60,8 @@ def reviews(count: int) -> list[str]:
 
 def spliced(pool: list[str], rng: random.Random) -> str:
     first, second = rng.choice(pool), rng.choice(pool)
-    return first[: first.find(" ", len(first) // 2) + 1] + second[second.find(" ", len(second) // 2) + 1 :]
+    cuts = [text.find(" ", len(text) // 2) + 1 for text in (first, second)]
+    return (first[: cuts[0]] + second[cuts[1] :]).strip() or second
 
 
 def pairs(folder: Path, count: int, rng: random.Random) -> None:

@@ -4,10 +4,12 @@ A function that returns figures has them printed as JSON. Its "seconds" leave im
 """
 
 import contextlib
+import gc
 import importlib
 import json
 import sys
 import time
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -33,15 +35,21 @@ def list_imports(file: str, *arguments: str) -> None:
 
 
 def import_listed(file: str) -> None:
-    """Imports those modules and no others: a library gets no optional one that the command kept out."""
-    from textshards import startup
+    """Imports those modules and no others, without garbage collection: the least that they can cost."""
+    listed = dict.fromkeys(Path(file).read_text().split())
 
-    names = Path(file).read_text().split()
-    startup.own_process()
-    with startup.quick_imports():
-        for name in names:
-            with contextlib.suppress(ImportError):  # some are made by other modules, and are no files
-                importlib.import_module(name)
+    def find_spec(name: str, *_: Any) -> None:
+        if name not in listed:
+            raise ModuleNotFoundError(name, name=name)
+
+    gc.disable()
+    sys.meta_path.insert(0, types.SimpleNamespace(find_spec=find_spec))
+    for name in listed:
+        with contextlib.suppress(ImportError):  # some are made by other modules, and are no files
+            importlib.import_module(name)
+    if len(missing := listed.keys() - sys.modules.keys()) > len(listed) / 50:
+        raise ImportError(f"Could not import {sorted(missing)}")
+    gc.freeze()
 
 
 def _our_loader(task: str) -> Callable[..., Any]:

@@ -9,6 +9,7 @@ import functools
 import itertools
 import json
 import os
+import re
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -19,6 +20,7 @@ import numpy as np
 NLI = ("entailment", "neutral", "contradiction")
 CLS, SEP = 101, 102
 BLOCK, OVERLAP = 512, 128
+BREAK = re.compile("<[bB][rR] ?/?>")
 
 Row = dict[str, Any]
 Columns = dict[str, list[Any]]
@@ -78,7 +80,7 @@ def read_archive(path: Path) -> Iterator[Row]:
 
 
 def encode_texts(batch: Columns) -> Columns:
-    return {**batch, "text": token_ids([text.replace("<br />", " ") for text in batch["text"]])}
+    return {**batch, "text": token_ids([BREAK.sub(" ", text) for text in batch["text"]])}
 
 
 def read_ranking(folder: Path) -> Iterator[Row]:

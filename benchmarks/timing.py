@@ -35,8 +35,11 @@ def run(command: Sequence[Any], *, limit: float | None = None, env: Mapping[str,
 
         def watch() -> None:
             nonlocal peak
-            while not ended.wait(0.2):
+            pause = 0.2
+            while not ended.wait(pause):
+                before = time.thread_time()
                 peak = max(peak, tree_memory(process.pid))
+                pause = max(0.2, 40 * (time.thread_time() - before))  # at most a fortieth of a core
                 if limit and time.perf_counter() - began > limit:
                     stop()
 
