@@ -108,3 +108,8 @@ def test_groups_mix_short_and_long_questions():
     counts = np.array([longs[group] for group in range(groups.max())])
     # Each group would hold 6.7 long questions on average, and batches drawn at random vary by 1.7.
     assert counts.std() < 1.7 and counts.max() <= 10
+
+
+def test_a_perfect_packing_of_triples_is_nearly_found():
+    first, second = np.random.default_rng(0).integers(33, 48, (2, 5000))
+    assert groups_used(np.concatenate([first, second, 128 - first - second]), 128) < 5000 * 1.015

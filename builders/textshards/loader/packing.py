@@ -5,6 +5,7 @@ used for many groups, and the time hardly grows with the number of examples.
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from textshards.arrays.flat import bounds_of
 # A packing that mixes sizes better may take this share of groups more than the tightest one found.
 SLACK = 0.005
 _FEW_SIZES = 128
+# Pricing stops after so many rounds, or knapsack steps: about half a second.
+_ROUNDS, _EFFORT = 30, 100_000
 # Multiples of it, modulo 1, spread evenly over any stretch, and are the same on every machine.
 _GOLDEN = 0.6180339887498949
 
@@ -51,9 +54,10 @@ def pack(blocks: np.ndarray, rows: int) -> np.ndarray:
 def _best_patterns(counts: np.ndarray, rows: int) -> list[Pattern]:
     """Tries several ways, those that mix best first. `counts` has the number of examples of each size."""
     least = max(-(-int(counts @ np.arange(len(counts))) // rows), int(counts[rows // 2 + 1 :].sum()))
+    ways = itertools.product((True, False), repeat=2)
+    filled = (_patterns(counts.copy(), rows, sampled=sampled, exact=exact) for sampled, exact in ways)
     tried = []
-    for sampled, exact in itertools.product((True, False), repeat=2):
-        patterns = _patterns(counts.copy(), rows, sampled=sampled, exact=exact)
+    for patterns in itertools.chain(filled, _priced_rounds(counts, rows)):
         tried.append((sum(pattern.groups for pattern in patterns), patterns))
         if tried[-1][0] <= least * (1 + SLACK):
             break
@@ -99,6 +103,43 @@ def _fill(offered: list[int], room: int, *, exact: bool) -> list[int]:
     room, chosen = sums.pop().bit_length() - 1, []
     for size in offered:
         if (sums.pop() << size) >> room & 1:
+            chosen.append(size)
+            room -= size
+    return chosen
+
+
+def _priced_rounds(counts: np.ndarray, rows: int) -> Iterator[list[Pattern]]:
+    """Sequential value correction, for when only two to four examples fit a group.
+
+    Each group takes the dearest examples that fit. A size's price rises with the room that its groups wasted,
+    so that awkward sizes get the good company in the next round.
+    """
+    sizes = np.arange(len(counts))
+    prices, effort = sizes.astype(float), 0
+    for _ in range(_ROUNDS):
+        left, patterns, paid = counts.copy(), [], np.zeros(len(counts))
+        while left.any():
+            offered = np.repeat(sizes, np.minimum(left, rows // np.maximum(sizes, 1))).tolist()
+            if (effort := effort + len(offered)) > _EFFORT:
+                return
+            chosen = _dearest(offered, prices, rows)
+            used = np.bincount(chosen, minlength=len(counts))
+            groups = int((left[used > 0] // used[used > 0]).min())
+            left -= groups * used
+            paid += groups * used * sizes * rows / sum(chosen)
+            patterns.append(Pattern(chosen, groups))
+        yield patterns
+        prices += 0.2 * (paid / np.maximum(counts, 1) - prices)
+
+
+def _dearest(offered: list[int], prices: np.ndarray, room: int) -> list[int]:
+    worth, taken, chosen = np.zeros(room + 1), [], []
+    for size in offered:
+        with_it = worth[: room + 1 - size] + prices[size]
+        taken.append(with_it >= worth[size:])
+        np.maximum(worth[size:], with_it, out=worth[size:])
+    for size, better in zip(reversed(offered), reversed(taken), strict=True):
+        if size <= room and better[room - size]:
             chosen.append(size)
             room -= size
     return chosen
