@@ -36,7 +36,7 @@ def tell_format(source: Source) -> str | None:
     _, start = sources.head(source)
     if _JSON.match(start):
         return next((name for name, key in _KEYS.items() if re.search(rb"[{,]\s*(?:%b)" % key, start)), None)
-    header = re.search(rb"(?im)^.*document.?id.*question.*answer.?1.*$", start[:2048])
+    header = re.search(rb"(?im)^(?=.*document.?id)(?=.*answer.?1).*$", start[:2048])
     return "narrative_qa" if header and b"context" not in header[0].lower() else None
 
 

@@ -28,7 +28,9 @@ class Locator:
             left = []
             for answer in dict.fromkeys(question.answers or ()):
                 start, core = answer.answer_start, answer.text.strip()
-                if (
+                if not core:
+                    self.tally.add("noted", "blank answers beside others", [str(question.id)])
+                elif (
                     start is not None
                     and start >= 0
                     and text.startswith(answer.text, start + starts[home], ends[home])

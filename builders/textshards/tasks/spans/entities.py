@@ -1,8 +1,11 @@
 """The entities of documents: those given, or else those that a rule or a spaCy model finds."""
 
 import functools
+import hashlib
+import importlib.util
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,6 +48,19 @@ def find_entities(documents: Documents, method: str, names: Sequence[str]) -> Ma
         return given
     found = _by_rule(documents) if method == "rule" else _by_spacy(documents, method, numbers)
     return _joined(given, found.take(wanted[documents.starts.searchsorted(found.starts, "right") - 1]))
+
+
+def pinned(method: str) -> str:
+    """A spaCy model's name with "#" and a hash of its files, so that another version makes another build."""
+    if not method.startswith(SPACY) or "#" in method:
+        return method
+    name, total = method.removeprefix(SPACY), hashlib.sha256()
+    package = importlib.util.find_spec(name) if name.isidentifier() else None
+    folder = Path(package.origin).parent if package and package.origin else Path(name)
+    for path in sorted(folder.rglob("*")) if (folder / "meta.json").exists() else ():
+        if path.is_file() and path.suffix != ".pyc":
+            total.update(path.read_bytes())
+    return f"{method}#{total.hexdigest()[:12]}"
 
 
 def label_names(method: str) -> tuple[str, ...]:
@@ -109,7 +125,8 @@ def _by_spacy(documents: Documents, method: str, numbers: dict[str, int]) -> Mar
 
 
 @functools.cache
-def _spacy(method: str) -> Any:
+def _spacy(pinned_method: str) -> Any:
+    method = pinned_method.partition("#")[0]
     try:
         import spacy
     except ImportError:

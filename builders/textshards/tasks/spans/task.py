@@ -19,7 +19,7 @@ from textshards.tasks.layout import Layout
 from textshards.tasks.spans import columns, entities, evidence
 from textshards.tasks.spans.encoding import Encoder
 from textshards.tasks.spans.layout import SpansLayout
-from textshards.text.base import Texts, Tokenizer
+from textshards.text.base import Tokenizer
 
 if TYPE_CHECKING:
     from textshards.stored.prepared import Prepared
@@ -53,6 +53,7 @@ class Spans(Task, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.entities not in ("rule", "none") and not self.entities.startswith(entities.SPACY):
             raise ValueError(f'entities must be "rule", "none" or "spacy:MODEL"; got {self.entities!r}')
+        msgspec.structs.force_setattr(self, "entities", entities.pinned(self.entities))
 
     def inputs(self, context: Context) -> list[Input]:
         pages = [
@@ -127,7 +128,7 @@ class Spans(Task, frozen=True, kw_only=True):
             return
         assert context.learner
         for documents, questions, _ in evidence.joined(context.records(chunk), context, Tally("skip")):
-            texts: Texts = [text for d in documents for text in (*d.paragraphs, d.summary or "")]
+            texts = [text for d in documents for text in (*d.paragraphs, d.summary or "")]
             yield context.learner.count([*texts, *(question.text for question in questions)])
 
     def features(self, context: Context) -> dict[str, Feature]:
@@ -152,7 +153,7 @@ class Spans(Task, frozen=True, kw_only=True):
             for turn in np.split(np.arange(len(asked)), np.flatnonzero(np.diff(turns)) + 1):
                 yield encoder.encode(chunk.role, asked[turn[0] : turn[-1] + 1], homes[turn], features)
 
-    def layout(
+    def layout(  # type: ignore[override]
         self,
         prepared: "Prepared",
         *,
