@@ -8,6 +8,7 @@ import functools
 import itertools
 import json
 import logging
+import os
 import sys
 import time
 import zlib
@@ -23,6 +24,9 @@ import textshards
 from textshards.stored.prepared import open_prepared
 
 NOT_OF_PEERS = ("example_mask", "example_index")
+
+# Kept until the process ends, and never finalized: TensorFlow can hang in destroying an endless iterator.
+running: dict[str, Any] = {}
 
 
 def our_loader(case: str, folder: Path, split: str = "train", *, tenth: bool = False, **options: Any) -> Any:
@@ -95,12 +99,11 @@ def measure(case: str, ours: Path, peers: Path, repeats: int, seconds: float, ch
         *map(row_hashes, our_loader(case, ours, f"train[:{subset}]", training=False, epochs=1))
     )
 
-    running, results = {}, {}
+    results = {}
     for side, make in sides_of(case, ours, peers, spec).items():
         if chosen and not any(word in side for word in chosen):
             continue
-        source = make()
-        running[side] = iter(source)
+        running[side] = iter(make())
         first = next(running[side])
         if {name: tuple(first[name].shape) for name in first if name not in NOT_OF_PEERS} != spec:
             raise ValueError(f"The fields or shapes of {side} are not {spec}.")
@@ -128,4 +131,5 @@ if __name__ == "__main__":
     case, ours, peers, repeats, seconds, *chosen = sys.argv[1:]
     with contextlib.redirect_stdout(sys.stderr):
         found = measure(case, Path(ours), Path(peers), int(repeats), float(seconds), chosen)
-    print(json.dumps(found))
+    print(json.dumps(found), flush=True)
+    os._exit(0)

@@ -26,13 +26,11 @@ import inputs
 import psutil
 import tables
 import timing
+from commands import BERT, HERE, SUBWORDS, TEXTSHARDS, build_command, script, task_of
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-HERE = Path(__file__).resolve().parent
-TEXTSHARDS = (sys.executable, "-m", "textshards")
-BERT = "google-bert/bert-base-uncased"
 MODELS = (BERT, "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "google-t5/t5-small")
-SUBWORDS = "imdb/subwords8k/text.text.subwords"
+OFFLINE = {"HF_HUB_OFFLINE": "1"}
 PARTS = ("build", "load", "startup", "other")
 LIBRARIES = ("textshards", "numpy", "tensorflow", "tensorflow-datasets", "apache-beam", "datasets", "grain")
 
@@ -40,47 +38,6 @@ LIBRARIES = ("textshards", "numpy", "tensorflow", "tensorflow-datasets", "apache
 def hub_file(model: str, name: str = "tokenizer.json") -> str:
     cached = try_to_load_from_cache(model, name)
     return cached if isinstance(cached, str) else hf_hub_download(model, name)
-
-
-def script(name: str, *arguments: Any) -> list[Any]:
-    return [sys.executable, HERE / f"{name}.py", *arguments]
-
-
-def build_command(case: str, raw: Path, out: Path) -> list[Any]:
-    """A case is a task, or "bags": IMDB's training split in the published subwords."""
-    imdb = f"{raw}/imdb.tar.gz::aclImdb"
-    labelled = {split: f"{imdb}/{split}/{{neg,pos}}/*.txt" for split in ("train", "test")}
-    folders = {"format": "folders", "labels": '["neg", "pos"]'}
-    splits, options = {
-        "pairs": ({"train": raw / "train.jsonl"}, {}),
-        "texts": (
-            labelled | {"unsupervised": f"{imdb}/train/unsup/*.txt"},
-            folders | {"keep_breaks": "false", "unlabelled_splits": '["unsupervised"]'},
-        ),
-        "bags": ({"train": labelled["train"]}, folders),
-        "segments": (
-            {"train": raw / "train.run"},
-            {"corpus": raw / "corpus.tsv", "queries": raw / "queries.tsv", "qrels": raw / "qrels.txt"},
-        ),
-        "spans": ({"train": raw / "train.json"}, {}),
-        "candidates": ({"train": raw / "train.txt"}, {"max_length": 1000, "ques_limit": 100}),
-    }[case]
-    tokenizer = {"bags": inputs.data(SUBWORDS), "candidates": "words"}.get(case, BERT)
-    flags = [f"--split={name}={files}" for name, files in splits.items()]
-    flags += [f"--set={name}={value}" for name, value in options.items()]
-    return [
-        *TEXTSHARDS,
-        "build",
-        task_of(case),
-        "--name=bench",
-        f"--data-dir={out}",
-        f"--tokenizer={tokenizer}",
-        *flags,
-    ]
-
-
-def task_of(case: str) -> str:
-    return "texts" if case == "bags" else case
 
 
 class Suite:
@@ -198,7 +155,7 @@ class Suite:
                 fastest = min(real, key=tables.median)["side"] if real else next(iter(peers))
                 peers = {fastest: peers[fastest]}
             for side, peer in peers.items():
-                env = {"PEER_TOKENIZER": hub_file(BERT), "HF_HUB_OFFLINE": "1"}
+                env = OFFLINE | {"PEER_TOKENIZER": hub_file(BERT)}
                 env |= self.new_tokenizers if side.endswith("1.0") else {}
                 command = script("build_peers", peer, task, raw, self.scratch)
                 self.time((*key, side), command, out=self.scratch, env=env, facts=digest(self.scratch))
@@ -209,11 +166,13 @@ class Suite:
             sides = self.flags.sides or (["ours numpy", "ours tf.data", "tuned"] if size == "tenfold" else [])
             command = script("load", case, self.ours(case, size), peers, self.flags.repeats, seconds, *sides)
             try:
-                found = json.loads(timing.run(command, env={"HF_HUB_OFFLINE": "1"}).output)
+                ran = timing.run(command, limit=300 + 40 * seconds * self.flags.repeats, env=OFFLINE)
+                if ran.stopped:
+                    raise RuntimeError(f"No result after {ran.seconds:.0f} seconds.")
             except RuntimeError as error:
                 self.fail(("load", size, case), str(error))
                 continue
-            for side, figures in found.items():
+            for side, figures in json.loads(ran.output).items():
                 self.record(("load", size, case, side), unit="examples/s", **figures)
 
     def startup(self, size: str) -> None:
