@@ -51,7 +51,7 @@ class Topics:
         for member in members:
             start, member = streams.peek(member, 1 << 16)
             start = start.removeprefix(b"\xef\xbb\xbf").lstrip()
-            if not start.startswith((b"{", b"[")) and re.search(rb"(?im)^\s*<|<top(?:ic)?>", start):
+            if not start.startswith((b"{", b"[")) and re.search(rb"(?im)^[ \t]*<|<top(?:ic)?>", start):
                 whole = lines.regroup(lines.cut(member), lambda _: 0)
                 yield from (documents.Piece("topics", piece) for piece in whole)
                 continue
