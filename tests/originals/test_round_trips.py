@@ -128,7 +128,9 @@ def test_parade_own_records_equal_a_build_from_the_same_text(real_data, imported
         name="ours",
         splits={"test": folder / "run.txt"},
         data_dir=tmp_path,
-        corpus=folder / "corpus.tsv", queries=folder / "topics.txt", qrels=folder / "qrels.txt",
+        corpus=folder / "corpus.tsv",
+        queries=folder / "topics.txt",
+        qrels=folder / "qrels.txt",
         **shapes,
     )
     wanted = sorted(map(str, plain.read("segments", str(folder / "records.tfrecord"), **shapes)[:100]))

@@ -48,6 +48,18 @@ def test_every_chart_holds_every_example(task, samples, command, tmp_path):
         assert chart["title"] in (tmp_path / "a.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize("task", tasks.NAMES)
+def test_the_padding_is_what_the_masks_show(task, samples, command):
+    (split,) = command("stats", samples(task), "--split", "train", "--batch-size", 5, "--json")["splits"]
+    names = ("sentence1_mask", "sentence2_mask", "text_mask", "input_mask", "context_mask")
+    masks = [
+        (batch[name].T * batch["example_mask"]).ravel()
+        for batch in textshards.load(samples(task), "train", batch_size=5, training=True)
+        for name in batch.keys() & names
+    ]
+    assert split["batches"]["padding_share"] == pytest.approx(1 - np.concatenate(masks).mean())
+
+
 @given(st.lists(st.integers(0, 70) | st.integers(0, 100_000), min_size=1, max_size=300))
 def test_a_bar_counts_the_values_that_it_names(values):
     chart = histogram("", np.array(values, np.int32))

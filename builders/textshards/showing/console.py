@@ -73,7 +73,8 @@ class Screen:
             self._line(f"\n  {kind} batches of {batches.batch_size:,}", "blue")
             for length, steps in batches.steps_by_length.items():
                 self._line(f"length {length:,}: {steps:,} step{'s' * (steps != 1)}", indent=4)
-            for line in [f"{batches.padding_share:.1%} padding", *map(str, batches.counts or ["nothing is cut"])]:
+            cuts = list(map(str, batches.counts)) or ["nothing is cut"]
+            for line in (f"{batches.padding_share:.1%} padding", *cuts):
                 self._line(line, indent=4)
 
     def _chart(self, chart: Chart) -> None:

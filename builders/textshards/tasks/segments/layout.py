@@ -1,6 +1,6 @@
 """Stored rows to [B, N, L] batches."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -35,6 +35,13 @@ class SegmentsLayout(Layout):
             "num_segments": Spec(()),
             "label": self._label,
         }
+
+    def tokens(
+        self, index: Callable[[list[str]], Mapping[str, np.ndarray]], length: int
+    ) -> tuple[np.ndarray, int]:
+        """Absent passages are padding too. Where a row is cut, this counts some of its lost tokens."""
+        sizes = index(["input_ids", "num_segments"])
+        return np.minimum(sizes["input_ids"], sizes["num_segments"] * length), self._segments
 
     def select(
         self, index: Mapping[str, np.ndarray], chosen: np.ndarray, length: int, tally: Tally
