@@ -14,9 +14,9 @@ from textshards.errors import DataError, Error, InputError, OptionError
 if TYPE_CHECKING:
     from textshards.building import build
     from textshards.loader import Loader, load
+    from textshards.originals.exporting import export
     from textshards.prepare.publishing import publish
     from textshards.prepare.verifying import verify
-    from textshards.originals.exporting import export
     from textshards.scoring import score
     from textshards.stored.embeddings import embeddings
     from textshards.stored.report import report

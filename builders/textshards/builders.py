@@ -27,7 +27,7 @@ class _Info(tfds.core.DatasetInfo):
         """TFDS would ask Google's bucket, which has none of these datasets."""
 
 
-class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Prepares with the textshards pipeline, and then stands for the very build that it made or found."""
 
     VERSION = tfds.core.Version(paths.VERSION)

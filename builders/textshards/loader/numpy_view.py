@@ -104,7 +104,7 @@ class NumpyView:
         byte = row = 0
         for shard, size in zip(shards, sizes, strict=True):
             if shard.examples and not abandoned.is_set():
-                shard.records.read_into(memoryview(data)[byte : byte + size])
+                shard.records.read_into(data.data[byte : byte + size])
                 index = np.frombuffer(shard.index.read(), "<i4").reshape(-1, shard.examples)
                 starts[row : row + shard.examples] = index[schedule.start_rows].T + np.int64(byte)
                 values[row : row + shard.examples] = index[schedule.value_rows].T

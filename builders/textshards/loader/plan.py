@@ -63,12 +63,14 @@ def make_plan(
     """`served`, `buckets` and `blocks` have one entry per example of the split."""
     stride = 1 if blocks is None else int(blocks.max()) + 1
     class_count = (int(buckets.max()) + 1) * stride + 1
-    classes = (buckets if blocks is None else buckets * stride + blocks).astype(_class_type(class_count))
+    classes: np.ndarray = (buckets if blocks is None else buckets * stride + blocks).astype(
+        _class_type(class_count)
+    )
     classes[~served] = class_count - 1
     uniform = blocks is None and buckets.min() == buckets.max()
     shard_bounds = bounds_of(np.array(shard_examples))
 
-    windows, parts, step = [], [], 0
+    windows, parts, step = [], list[Steps](), 0
     for start, stop in _ranges(served, shard_bounds, shard_bytes, budget, shape.batch_size if uniform else 1):
         own, before = classes[start:stop], len(parts)
         own = own[own != class_count - 1]

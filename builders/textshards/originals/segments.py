@@ -96,7 +96,7 @@ class OriginalSegments(LabelledOriginal, frozen=True, kw_only=True):
     def supervised_keys(self, context: Context) -> tuple[Any, Any]:
         return Segments().supervised_keys(context)
 
-    def layout(self, prepared: Prepared, *, training: bool) -> Layout:  # type: ignore[override]
+    def layout(self, prepared: Prepared, *, training: bool) -> Layout:
         manifest, tokenizer = prepared.manifest, prepared.require_tokenizer().with_pair_template()
         assert tokenizer.pair
         layout = SegmentsLayout(

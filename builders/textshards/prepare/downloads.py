@@ -3,9 +3,7 @@
 import contextlib
 import functools
 import io
-import os
 import sys
-import tempfile
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -125,7 +123,7 @@ class Finder:
 
         # TFDS would write to a bucket through TensorFlow, and read all back for the checksum.
         is_remote = files.is_remote(self.download_dir)
-        local = f"{tempfile.gettempdir()}/textshards-{os.getuid()}" if is_remote else self.download_dir
+        local = files.absolute("~/.cache/textshards") if is_remote else self.download_dir
         failures = []
         for url in download.urls:
             expected = tfds.download.checksums.UrlInfo(
@@ -159,7 +157,7 @@ class Finder:
         downloads = {}
         for key, declared in self.entry.corpus.downloads.items():
             urls = [declared] if isinstance(declared, str) else declared
-            if len(row := rows.get(urls[0], ())) != 4 or not row[1].isdecimal():
+            if len(row := rows.get(urls[0], [])) != 4 or not row[1].isdecimal():
                 raise InputError(f"no line has the url, size, sha256 and filename of {urls[0]}", str(path))
             downloads[key] = Download(urls, Digest(row[2], int(row[1])), row[3])
         return downloads

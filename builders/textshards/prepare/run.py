@@ -104,5 +104,5 @@ def _run_locally(job: Job, folder: str) -> None:
         if isinstance(error.__context__, KeyboardInterrupt):  # Beam takes Ctrl-C for a fault of the step
             raise KeyboardInterrupt from None
         raise
-    if error := pool.outcomes.pop(folder):
-        raise error
+    if failure := pool.outcomes.pop(folder):
+        raise failure

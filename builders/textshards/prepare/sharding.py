@@ -4,11 +4,10 @@ An example's key is a hash of its id. Shard s of S holds the s-th of S equal ran
 so the stored order is a shuffle that depends on nothing but the examples.
 """
 
-import io
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import farmhash
 import numpy as np
@@ -145,7 +144,7 @@ def _batches(step: Step, task: Merge) -> Iterator[pa.RecordBatch]:
                 yield batch[start:end]
 
 
-def _open_spill(path: str) -> io.IOBase:
+def _open_spill(path: str) -> IO[bytes]:
     return files.open_to_read(path) if files.is_remote(path) else pa.memory_map(path)
 
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import importlib.metadata
+import importlib.util
 import os
 import re
 import tarfile
@@ -25,8 +26,10 @@ _UNUSED_BY_WORKERS = ("tensorflow",)
 
 def add_package(pipeline: Any) -> None:
     """Has Beam install textshards on the workers of a pipeline."""
-    from apache_beam.options.pipeline_options import SetupOptions, WorkerOptions
+    from apache_beam.options.pipeline_options import DebugOptions, SetupOptions, WorkerOptions
 
+    if not importlib.util.find_spec("pip"):  # Beam would run `pip freeze` for its log, and print the error
+        pipeline.options.view_as(DebugOptions).add_experiment("disable_logging_submission_environment")
     setup = pipeline.options.view_as(SetupOptions)
     packages = setup.extra_packages or []
     if not any(os.path.basename(package).startswith("textshards-") for package in packages):

@@ -1,5 +1,6 @@
 """One prepared dataset, opened for reading. Every file is checked against the manifest as it is read."""
 
+import dataclasses
 import functools
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -55,7 +56,8 @@ class File(NamedTuple):
         raise DataError(f"{self.path} is {state}. {REPAIR}") from None
 
 
-class ShardFiles(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class ShardFiles:
     examples: int
     records: File
     index: File  # little-endian int32 [len(manifest.index_entries), examples]
@@ -161,10 +163,13 @@ class Prepared:
         """Some examples by `example_index`, at least one. Reads only the shards that hold them."""
         shards = self.shards(split)
         bounds = bounds_of(np.array([shard.examples for shard in shards]))
-        homes, rows = bounds.searchsorted(positions, "right") - 1, {}
+        homes, rows = bounds.searchsorted(positions, "right") - 1, dict[int, pa.Table]()
         for home in np.unique(homes):
             table = self._table_of(shards[home], columns)
-            rows |= {at: table.take([positions[at] - bounds[home]]) for at in np.flatnonzero(homes == home)}
+            rows |= {
+                at: table.take([positions[at] - bounds[home]])
+                for at in np.flatnonzero(homes == home).tolist()
+            }
         return pa.concat_tables([rows[at] for at in sorted(rows)])
 
     def table(self, split: str, columns: Sequence[str] | None = None) -> pa.Table:

@@ -7,6 +7,7 @@ header is made once per distinct size, and Arrow joins headers and values for al
 import functools
 import struct
 from collections.abc import Callable, Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,7 @@ from textshards.arrays.flat import Flat, bounds_of
 from textshards.formats.tfrecord import FRAME_HEAD, checksums, frame_head
 from textshards.stored.manifest import Feature, start_entry
 
-Column = Flat | np.ndarray | pa.Array | pa.ChunkedArray
+Column: TypeAlias = Flat | np.ndarray | pa.Array | pa.ChunkedArray
 
 # Field numbers in tf.train.Feature
 _LIST_FIELDS = {"text": 1, "ids": 1, "float": 2, "int": 3, "class": 3}
@@ -30,7 +31,7 @@ def serialize(
     The entries are each number's value (a float's bits), each run's length in items, and under
     `start_entry` its first byte within the record.
     """
-    pieces, index, position = [], {}, 0
+    pieces, index, position = [], {}, np.zeros(1, np.int64)
     for name, feature in sorted(features.items()):
         payload, index[name] = _payload(feature, columns[name])
         head = _for_each(_sizes(payload), functools.partial(_feature_head, name, _LIST_FIELDS[feature.kind]))

@@ -55,8 +55,8 @@ class Survey(NamedTuple):
 class Context(Protocol):
     """A hook's view of the build, on whichever worker it runs."""
 
-    splits: Mapping[str, Sequence[Source]]
-    files: Mapping[str, Sequence[Source]]  # by file option; "qrels.train" where one is given per split
+    splits: dict[str, list[Source]]
+    files: dict[str, list[Source]]  # by file option; "qrels.train" where one is given per split
     limit: int | None  # the pipeline applies it to each input whose role is in `splits`
 
     @property
@@ -172,8 +172,8 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     def encode(self, chunk: Chunk, context: Context) -> Iterable[Examples]:
         raise NotImplementedError
 
-    def layout(self, prepared: "Prepared", *, training: bool, **options: Any) -> Layout:
-        """Subclasses name their load options as keyword-only parameters."""
+    def layout(self, prepared: "Prepared", *, training: bool) -> Layout:
+        """Subclasses add their load options as keyword-only parameters."""
         raise NotImplementedError
 
 

@@ -105,10 +105,8 @@ def _class_names(seen: Counter[str], declared: Declared) -> list[str] | None:
         return names
     numbers = [label for label in seen if _is_number(label)]
     # Among numbers, a word such as "N/A" is a missing label rather than a class.
-    if (
-        2 * sum(seen[label] for label in numbers) > seen.total()
-        or (_FRACTION in seen
-        and len(numbers) == len(seen))
+    if 2 * sum(seen[label] for label in numbers) > seen.total() or (
+        _FRACTION in seen and len(numbers) == len(seen)
     ):
         if _FRACTION in seen:
             return None

@@ -119,7 +119,7 @@ class Candidates(Task, frozen=True, kw_only=True):
             ignore_case = chunk.summary.kind == "qangaroo" if self.ignore_case is None else self.ignore_case
             yield encoding.encode(split, records, ids, rights, context, ignore_case=ignore_case)
 
-    def layout(  # type: ignore[override]
+    def layout(
         self,
         prepared: Prepared,
         *,

@@ -153,7 +153,7 @@ class Spans(Task, frozen=True, kw_only=True):
             for turn in np.split(np.arange(len(asked)), np.flatnonzero(np.diff(turns)) + 1):
                 yield encoder.encode(chunk.role, asked[turn[0] : turn[-1] + 1], homes[turn], features)
 
-    def layout(  # type: ignore[override]
+    def layout(
         self,
         prepared: "Prepared",
         *,
