@@ -54,7 +54,7 @@ class Ops(Protocol):
         """For [n] runs, the run that each item belongs to and the item itself, both [items]."""
 
     def scatter(self, positions: Array, values: Array, size: Array, dtype: str) -> Array:
-        """[size] zeros, with each of `values` (or that one number) added at its position."""
+        """[size] zeros, with each of `values` [n] (or that one number) added at its position."""
 
     def mask(self, lengths: Array, width: int) -> Array:
         """[..., width]: 1 before each length, from 0 to `width`, and 0 after it."""

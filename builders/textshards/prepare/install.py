@@ -34,9 +34,9 @@ def install(
     with leases.lock(scratch) as lease:
         assert lease
         _tidy(dataset_folder, but=config)  # its files may serve to resume
-        old = _installed(folder)
+        own = paths.own_folder(source.manifest_bytes)
+        prefix = "" if _may_write_on_top(folder, source) else f"{own}/"
         files.touch(f"{scratch}/{_MARK}{config}")
-        own, prefix = _place(source, old)
         targets = dict(_targets(source, own, prefix))
         files.each(
             lambda name: transfer(targets[name], f"{folder}/{name}"),
@@ -73,25 +73,21 @@ def clear_leftovers(dataset_folder: str) -> None:
     files.remove_if_empty(dataset_folder)  # if a first build failed
 
 
-def _installed(folder: str) -> Prepared | None:
-    """The dataset in a folder. One that is damaged may be replaced; another's may not."""
+def _may_write_on_top(folder: str, new: Prepared) -> bool:
+    """Whether shards can have their usual place, beside dataset_info.json, without changing what it names.
+
+    A dataset of ours may be replaced even if it is damaged; another tool's may not.
+    """
     try:
-        return Prepared(folder)
+        old = Prepared(folder)
     except FileNotFoundError:
-        return None
+        return True
     except DataError as error:
         is_ours = f'"{paths.OWN_PREFIX}'.encode() in files.read(f"{folder}/{paths.INFO}")
         if is_ours or any(name.startswith(paths.OWN_PREFIX) for name in files.names_in(folder)):
-            return None
+            return False
         raise DataError(f"{error} It is left as it is: move it away, or choose another name.") from None
-
-
-def _place(new: Prepared, old: Prepared | None) -> tuple[str, str]:
-    """The name of the dataset's own folder, and the prefix of its shards."""
-    own = paths.own_folder(new.manifest_bytes)
-    if old is None or (not old.shard_prefix and _shard_checksums(old) == _shard_checksums(new)):
-        return own, ""
-    return own, f"{own}/"
+    return not old.shard_prefix and _shard_checksums(old) == _shard_checksums(new)
 
 
 def _shard_checksums(dataset: Prepared) -> dict[str, list[object]]:

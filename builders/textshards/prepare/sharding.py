@@ -137,15 +137,16 @@ def _batches(step: Step, task: Merge) -> Iterator[pa.RecordBatch]:
     for name in step.work.shared("spill_names")[task.split]:
         with _open_spill(f"{step.work.folder}/{name}") as file:
             reader = pa.ipc.open_file(file)
-            for partition in range(first, stop):
-                batch = reader.get_batch(partition)
-                shards = _range_of(batch["#key"].to_numpy(), task.shard_count)
-                start, end = np.searchsorted(shards, [task.shards.start, task.shards.stop]).tolist()
-                yield batch[start:end]
+            # Joined at once, for a large build has very many batches of a few rows.
+            batch = pa.concat_batches([reader.get_batch(partition) for partition in range(first, stop)])
+        shards = _range_of(batch["#key"].to_numpy(), task.shard_count)
+        start, end = np.searchsorted(shards, [task.shards.start, task.shards.stop]).tolist()
+        yield batch[start:end]
 
 
 def _open_spill(path: str) -> IO[bytes]:
-    return files.open_to_read(path) if files.is_remote(path) else pa.memory_map(path)
+    # Not mapped: the system maps far more than is touched, so every worker would hold most of every spill.
+    return files.open_to_read(path) if files.is_remote(path) else pa.OSFile(path)
 
 
 def _note_repeated_ids(

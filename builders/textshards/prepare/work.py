@@ -7,7 +7,7 @@ import functools
 import hashlib
 import pickle
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from textshards import files, text
@@ -88,9 +88,7 @@ class Step:
     def __init__(self, work: Work) -> None:
         self.work = work
         self.job = work.job
-        self.task, self.limit = self.job.recipe.task, self.job.recipe.limit
-        self.splits: Mapping[str, Sequence[Source]] = self.job.recipe.splits
-        self.files: Mapping[str, Sequence[Source]] = self.job.recipe.files
+        self.task, self.splits, self.files, _, self.limit, _ = self.job.recipe
         self._tallies: dict[str, Tally] = {}
         self._read: dict[str, int] = {}
 

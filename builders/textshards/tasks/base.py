@@ -113,7 +113,7 @@ class Task(msgspec.Struct, frozen=True, kw_only=True):
     def arrange_splits(
         self, splits: dict[str, list[Source]], files: Mapping[str, Sequence[Source]]
     ) -> dict[str, list[Source]]:
-        """The splits to build, from those that were given and the file options. Runs on the user's machine."""
+        """The splits to build, from the given ones and the file options. Runs on the user's machine."""
         return splits
 
     def inputs(self, context: Context) -> list[Input]:
