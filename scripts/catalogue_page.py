@@ -6,8 +6,9 @@ print("""# Catalogue
 
 Generated from `datasets/` by `python scripts/catalogue_page.py > docs/catalogue.md`.
 
-The first config of each dataset is its default. Every download is checked against its published SHA-256. The tests
-build each config from a tiny archive in the official layout; the official downloads themselves have not been tried.""")
+The first config of each dataset is its default. Every download is checked against its published SHA-256.
+The tests build each config from a tiny archive in the official layout. Of the official files, only XQuAD's
+English, German and Chinese ones and the Robust04 qrels have been tried.""")
 for name, entry in catalogue.entries().items():
     corpus = entry.corpus
     print(f"\n## {name}\n\n{corpus.description} <{corpus.homepage}>\n")

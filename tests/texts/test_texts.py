@@ -18,9 +18,15 @@ def words_of(builder, split):
 
 def test_a_line_break_tag_is_a_space_for_words_and_text_for_bytes(build_table):
     train = [HEADER, ["good.<br /><br />Bad, 3 < 5", 0]]
-    assert words_of(
-        build_table("texts", train=train, tokenizer="words"), "train"
-    ) == ["good", ".", "Bad", ",", "3", "<", "5"]
+    assert words_of(build_table("texts", train=train, tokenizer="words"), "train") == [
+        "good",
+        ".",
+        "Bad",
+        ",",
+        "3",
+        "<",
+        "5",
+    ]
     loader = textshards.load(build_table("texts", train=train), "train", batch_size=1)
     assert loader.tokenizer.decode(rows_by_id(loader)["0"]["text"]) == train[1][0]
 
