@@ -14,9 +14,14 @@ SHARD_BYTES = {"segments": 1500, "spans": 3000, "candidates": 1500, "pairs": 600
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "good", "bad", "film", "##s", *"0123456789"]
 
 
+def input_folder(folder):
+    """One for all tests of a run, for a report names the files that its rows come from."""
+    return folder.parent / "samples"
+
+
 def arguments(folder):
-    """The arguments of `build`, by name. All input lies in `folder`/input."""
-    root = folder / "input"
+    """The arguments of `build`, by name."""
+    root = input_folder(folder)
     if not root.exists():
         shutil.copytree(catalogue.ROOT / "datasets" / "samples", root)
         for number in range(24):

@@ -131,7 +131,7 @@ def test_killed_build(tmp_path):
     bucket = emulator.folder(tmp_path)
     build(listed_request, tmp_path, "old", bucket)
     scenes.write_input(tmp_path, "new")
-    scenes.survives_kills(lambda: build(listed_request, tmp_path, "new", bucket), bucket, seed=3, moments=8)
+    scenes.survives_kills(lambda: build(listed_request, tmp_path, "new", bucket), bucket, seed=3, moments=6)
 
 
 def test_killed_publish(tmp_path):

@@ -108,7 +108,7 @@ def test_dataflow_runs_all_tasks_in_a_users_pipeline(tmp_path):
     import apache_beam as beam
 
     bucket, expected = emulator.folder(tmp_path), samples.expected(tmp_path)
-    with dataflow.service(tmp_path, hidden=tmp_path / "input") as jobs:
+    with dataflow.service(tmp_path, hidden=samples.input_folder(tmp_path)) as jobs:
         with beam.Pipeline(
             argv=[*dataflow.SUBMIT, f"--temp_location={bucket}/temp", f"--staging_location={bucket}/temp"]
         ) as pipeline:
@@ -135,7 +135,8 @@ def test_a_dataflow_job_ends_with_ctrl_c_and_outlives_a_killed_command(tmp_path,
     bucket, ended = emulator.folder(tmp_path), threading.Event()
     DataflowPipelineResult.wait_until_finish = lambda _: signal.raise_signal(number)
     with dataflow.service(tmp_path, hidden=tmp_path / "input", before=lambda _: ended.wait()) as jobs:
-        assert _texts(tmp_path, bucket, "--", *dataflow.SUBMIT).code in (130, -signal.SIGKILL)
+        outcome = _texts(tmp_path, bucket, "--", *dataflow.SUBMIT)
+        assert outcome.code == (130 if number == signal.SIGINT else -number), outcome.err
         if number == signal.SIGINT:
             assert jobs[0]["currentState"] == "JOB_STATE_CANCELLED" and tree(bucket) == {}
             return
@@ -181,7 +182,7 @@ def test_dataflow_refuses_a_local_data_folder(tmp_path):
     line = error_line(_texts(tmp_path, tmp_path / "data", "--", *dataflow.SUBMIT))
     assert f"cannot reach {tmp_path / 'data'}" in line and "--data-dir gs://" in line
     with pytest.raises(textshards.OptionError, match="cannot reach"):
-        samples.apply_all(beam.Pipeline(argv=dataflow.SUBMIT), tmp_path / "all", tmp_path / "data")
+        samples.apply_all(beam.Pipeline(argv=dataflow.SUBMIT), tmp_path, tmp_path / "data")
     assert not (tmp_path / "data").exists()
 
 

@@ -96,7 +96,9 @@ def test_a_killed_driver_leaves_no_workers(tmp_path, number):
         busy.call(time.sleep, 600)
 
     outcome = _with_workers(tmp_path, during=kill_driver)
-    assert outcome.code in (-signal.SIGKILL, 130) and "Traceback" not in outcome.err, outcome.err
+    assert outcome.code == (130 if number == signal.SIGINT else -number) and "Traceback" not in outcome.err, (
+        outcome.err
+    )
     pids = [int(pid) for name in ("pids", "busy") for pid in (tmp_path / name).read_text().split()]
     assert len(pids) == 3
     for _ in range(600):
