@@ -83,6 +83,8 @@ def serve():
         scenes.build(scenes.own_request, folder, "old", folder)
     gc.freeze()  # or each fork would copy all that its collector visits
     with contextlib.ExitStack() as stack, contextlib.suppress(EOFError):
+        # Killed processes leave their temporary files.
+        os.environ["TMPDIR"] = tempfile.tempdir = stack.enter_context(tempfile.TemporaryDirectory())
         started = {None}
         while True:
             path, name, arguments, services = pickle.load(sys.stdin.buffer)
