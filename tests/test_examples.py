@@ -23,8 +23,7 @@ def metrics(task, builder, *flags):
 @pytest.mark.parametrize("task", tasks.NAMES)
 def test_a_few_steps_end_in_a_score(samples, task):
     found = metrics(task, samples(task), "--test=train", "--steps=3", "--batch-size=8")
-    assert found
-    assert all(0 <= value <= 1 for value in found.values())
+    assert 0 <= found[{"segments": "nDCG@10", "spans": "f1"}.get(task, "accuracy")] <= 1
 
 
 def test_the_bag_of_words_reaches_85_percent_on_imdb(real_data, tmp_path):

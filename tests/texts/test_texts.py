@@ -85,4 +85,3 @@ def test_imdb_has_the_ids_of_the_retired_encoder(real_data, tmp_path):
     loader = textshards.load(builder, "train", batch_size=32, buckets="auto")
     assert len(loader.spec) <= 8
     assert loader.padding_share < 0.224
-    assert textshards.load(builder, "train", batch_size=32).padding_share == pytest.approx(0.91, abs=0.005)

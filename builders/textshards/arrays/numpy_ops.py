@@ -25,8 +25,12 @@ class NumpyOps:
         return Ragged(self, data, np.int64(0), np.int32(len(ids)), dtype)
 
     def pad(self, parts: Sequence[Ragged], width: int, fill: int = 0) -> tuple[Array, Array]:
-        if len(parts) == 1 and fill == 0 and np.shape(parts[0].starts) == np.shape(parts[0].lengths):
-            return self._pad_one(parts[0], width)
+        first, *others = parts
+        if np.shape(first.starts) == np.shape(first.lengths) and all(np.ndim(p.lengths) == 0 for p in others):
+            closing = [
+                item for part in others for item in part.data.view(part.dtype)[: part.lengths].tolist()
+            ]
+            return self._pad_one(first, closing, width, fill)
         dtype = parts[0].dtype
         shape = np.broadcast(*(a for part in parts for a in (part.starts, part.lengths))).shape
         # Each part is copied at the width of its longest run. What that copies in excess is overwritten
@@ -45,17 +49,21 @@ class NumpyOps:
         )
         return rows[..., :width].astype(np.int32), self.mask(total, width)
 
-    def _pad_one(self, runs: Ragged, width: int) -> tuple[Array, Array]:
-        mask = self.mask(runs.lengths, width)
-        longest = max(int(runs.lengths.max(initial=0)), 1)
+    def _pad_one(self, runs: Ragged, closing: list[int], width: int, fill: int) -> tuple[Array, Array]:
+        """The usual case, in fewer passes: one run a row, and perhaps the same few ids after each."""
+        lengths = runs.lengths + len(closing)
+        mask, longest = self.mask(lengths, width), max(int(lengths.max(initial=0)), 1)
         if 2 * longest > width and len(runs.data) - runs.starts.max(initial=0) >= width * runs.dtype.itemsize:
-            values = _gather(runs.data, runs.starts, width, runs.dtype).astype(np.int32, copy=False)
-            values *= mask
+            values = _gather(runs.data, runs.starts, width, runs.dtype) * mask
         else:  # mostly padding, which costs least as fresh zeros
             items = _gather(runs.data, runs.starts, longest, runs.dtype)
-            items *= _mask(runs.lengths, longest, runs.dtype)
+            items *= _mask(lengths, longest, runs.dtype)
             values = np.zeros(mask.shape, np.int32)
             values[..., :longest] = items
+        for shift, item in enumerate(closing):
+            values.put(np.arange(shift, values.size, width) + runs.lengths.ravel(), item)
+        if fill:
+            np.copyto(values, fill, where=mask == 0)
         return values, mask
 
     def flatten(self, runs: Ragged) -> tuple[Array, Array]:

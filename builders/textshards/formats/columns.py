@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from textshards.arrays.arrow import to_arrow
+
 
 def strings(values: Sequence[str]) -> pa.Array:
     """A string array. Raises TypeError if a value is not a string."""
@@ -32,8 +34,7 @@ def scalar(value: str) -> pa.Scalar:
 def integers(values: Sequence[int] | np.ndarray) -> pa.Array:
     if isinstance(values, range):
         values = np.arange(values.start, values.stop, values.step)
-    numbers = np.ascontiguousarray(values, np.int64)
-    return pa.Array.from_buffers(pa.int64(), len(numbers), [None, pa.py_buffer(numbers)])
+    return to_arrow(np.asarray(values, np.int64))
 
 
 def placed(

@@ -130,7 +130,7 @@ class Loader:
         self.name, self.label_names, self.tokenizer = prepared.name, prepared.label_names, layout.tokenizer
         self.batch_size, self.epochs, self.start_step = batch_size, epochs, start_step
         self.steps_per_epoch = len(self._plan.steps.slots)
-        self._bucketed = buckets is not None
+        self._bucketed, self._budget = buckets is not None, memory_budget
         self._seed = seed if training else None
         self._serve(self._rows_of(host_index, host_count))
 
@@ -153,7 +153,7 @@ class Loader:
             }
             for length in self._lengths
         }
-        self._view = NumpyView(self._schedule(NUMPY), self._shards, self.specs)
+        self._view = NumpyView(self._schedule(NUMPY), self._shards, self.specs, self._budget)
 
     def for_rows(self, rows: range) -> "Loader":
         """The same steps, with these rows of each global batch."""

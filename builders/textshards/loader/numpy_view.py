@@ -1,12 +1,15 @@
 """Batches as NumPy arrays. Nothing here imports TensorFlow."""
 
+import collections
 import contextlib
+import functools
 import itertools
 import math
 import mmap
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,19 +19,33 @@ from textshards.stored.prepared import ShardFiles
 from textshards.tasks.layout import Spec
 
 Batch = dict[str, np.ndarray]
+T = TypeVar("T")
+
+# NumPy releases the GIL in its large copies, so two threads nearly double the rate. That takes calls of
+# several megabytes, a few of which are then in memory at once: under a small budget, one thread does it all.
+THREADS = 2
+BUDGET_FOR_THREADS = 128 << 20
+BYTES_WITHOUT_THREADS = 2 << 20
 
 
 class NumpyView:
     def __init__(
-        self, schedule: Schedule, shards: Sequence[ShardFiles], specs: Mapping[int, Mapping[str, Spec]]
+        self,
+        schedule: Schedule,
+        shards: Sequence[ShardFiles],
+        specs: Mapping[int, Mapping[str, Spec]],
+        budget: int,
     ) -> None:
         self.schedule = schedule
         self.shards = shards
         self.lengths = list(specs)
+        self.threaded = schedule.layout.threaded and budget >= BUDGET_FOR_THREADS
+        at_once = schedule.layout.bytes_at_once if self.threaded else BYTES_WITHOUT_THREADS
         sizes = [
             sum(math.prod(s.shape) * s.dtype.itemsize for s in fields.values()) for fields in specs.values()
         ]
-        self.steps_at_once = [max(1, schedule.layout.bytes_at_once // size) for size in sizes]
+        self.steps_at_once = [max(1, at_once // size) for size in sizes]
+        self.call_bytes = max(at_once, *sizes)
         self._whole: Loaded | None = None  # a split of one window stays in memory between iterations
 
     def __getstate__(self) -> dict[str, object]:
@@ -37,13 +54,20 @@ class NumpyView:
     def batches(self, span: Span, first: int = 0, every: int = 1) -> Iterator[Batch]:
         # glibc hands freed memory back until it has seen a block this large freed (up to 32 MiB). Faulting
         # each batch's pages in anew would take three times as long as filling them.
-        np.empty(min(2 * self.schedule.layout.bytes_at_once, 31 << 20), np.uint8)
+        np.empty(min((4 if self.threaded else 2) * self.call_bytes, 31 << 20), np.uint8)
         first += span.skipped_steps
-        for number, window, loaded in self._visits(span):
-            examples, steps = self.schedule.visit(number, window)
-            yield from self._collated(loaded, examples, steps[first::every])
-            first = first - len(steps) if first >= len(steps) else (first - len(steps)) % every
-            del loaded  # before the window after the next is read
+        with (
+            ThreadPoolExecutor(THREADS, "textshards") as pool,
+            contextlib.closing(self._visits(span)) as visits,
+        ):
+            for number, window, loaded in visits:
+                examples, steps = self.schedule.visit(number, window)
+                collate = functools.partial(self._collated, loaded, examples)
+                groups = self._groups(steps[first::every])
+                for batches in _ahead(pool, collate, groups) if self.threaded else map(collate, groups):
+                    yield from batches
+                first = first - len(steps) if first >= len(steps) else (first - len(steps)) % every
+                del loaded, collate  # before the window after the next is read
 
     def example_order(self, span: Span) -> np.ndarray:
         order, skipped = [np.empty(0, np.int32)], span.skipped_steps
@@ -53,16 +77,21 @@ class NumpyView:
             skipped = 0
         return np.concatenate(order)
 
-    def _collated(self, loaded: Loaded, examples: np.ndarray, steps: np.ndarray) -> Iterator[Batch]:
+    def _groups(self, steps: np.ndarray) -> Iterator[np.ndarray]:
+        """Consecutive steps of one bucket, to be collated in one call."""
         buckets = self.schedule.buckets[steps]
         edges = [0, *(np.flatnonzero(np.diff(buckets)) + 1).tolist(), len(steps)] if len(steps) else []
         for start, stop in itertools.pairwise(edges):
-            length, together = self.lengths[buckets[start]], self.steps_at_once[buckets[start]]
-            for first in range(start, stop, together):
-                some = steps[first : min(first + together, stop)]
-                yield from _divided(self.schedule.batch(loaded, examples, some, length), len(some))
+            together = self.steps_at_once[buckets[start]]
+            yield from (steps[first : min(first + together, stop)] for first in range(start, stop, together))
 
-    def _visits(self, span: Span) -> Iterator[tuple[int, Window, Loaded]]:
+    def _collated(self, loaded: Loaded, examples: np.ndarray, steps: np.ndarray) -> Iterator[Batch]:
+        rows = self.schedule.batch(loaded, examples, steps, self.lengths[self.schedule.buckets[steps[0]]])
+        fields = [values.reshape(len(steps), -1, *values.shape[1:]) for values in rows.values()]
+        names = list(rows)
+        return (dict(zip(names, batch, strict=True)) for batch in zip(*fields, strict=True))
+
+    def _visits(self, span: Span) -> Generator[tuple[int, Window, Loaded], None, None]:
         numbers = range(span.first_visit, span.stop_visit)
         windows, abandoned = self.schedule.plan.windows, threading.Event()
         if len(windows) == 1:
@@ -122,8 +151,12 @@ def _pages(size: int) -> np.ndarray:
     return np.frombuffer(pages, np.uint8)
 
 
-def _divided(rows: Mapping[str, np.ndarray], count: int) -> Iterator[Batch]:
-    if count == 1:
-        return iter([dict(rows)])
-    fields = [values.reshape(count, -1, *values.shape[1:]) for values in rows.values()]
-    return (dict(zip(rows, batch, strict=True)) for batch in zip(*fields, strict=True))
+def _ahead(pool: ThreadPoolExecutor, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """Like `map`, with the pool's threads at work on the next items."""
+    pending = collections.deque[Future]()
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) > THREADS:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

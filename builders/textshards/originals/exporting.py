@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from textshards import files, progress, tasks
+from textshards.arrays.arrow import binary
 from textshards.arrays.flat import Flat
 from textshards.errors import OptionError
 from textshards.originals.base import Original, Outgoing
@@ -153,7 +154,7 @@ def _write(
 def _column(field: Field, values: np.ndarray | Flat) -> Flat | pa.Array:
     if not isinstance(values, Flat):
         values = Flat(values.ravel(), np.arange(len(values) + 1) * values[0].size)
-    return records.binary(np.asarray(values.values, "<i4"), values.bounds * 4) if field.raw else values
+    return binary(np.asarray(values.values, "<i4"), values.bounds * 4) if field.raw else values
 
 
 def _by_shard(batches: Iterable[pa.Array], edges: Sequence[int]) -> Iterator[tuple[int, pa.Array]]:

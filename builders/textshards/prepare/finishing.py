@@ -1,5 +1,6 @@
 """The last stage: write the manifest and TFDS's metadata, and install the dataset under its name."""
 
+import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from textshards.prepare.install import install
 from textshards.prepare.sharding import Merged
 from textshards.prepare.work import Step
 from textshards.stored import paths
-from textshards.stored.manifest import Checksum, Histogram, Manifest, Split
+from textshards.stored.manifest import Account, Checksum, Histogram, Manifest, Split
 from textshards.stored.prepared import Prepared
 
 
@@ -42,7 +43,7 @@ def finish(step: Step, merged: Sequence[Merged]) -> list[Any]:
             for split in dict.fromkeys([*step.splits, *sizes])
         },
         attachments={name: Checksum.of(step.attachment(name)) for name in _attachments(work.own_folder)},
-        report=step.accounts(),
+        report=_report(step),
         tfds_files={},
     )
     with tempfile.TemporaryDirectory() as local:  # in a bucket, TFDS would write through TensorFlow
@@ -58,6 +59,17 @@ def finish(step: Step, merged: Sequence[Merged]) -> list[Any]:
         staged, job.data_dir, job.about.default_config, lambda file, target: files.copy(file.path, target)
     )
     return []
+
+
+def _report(step: Step) -> dict[str, Account]:
+    """Files go by their own names: a dataset may be published, and the user's folders are private."""
+    sources = (source for given in step.job.recipe.sources().values() for source in given)
+    folders = sorted({os.path.dirname(source.name or source.path) for source in sources} - {"", "/"})
+    accounts = step.accounts()
+    for count in (count for account in accounts.values() for count in account.counts):
+        for folder in reversed(folders):  # those inside another first
+            count.examples = [example.replace(f"{folder}/", "") for example in count.examples]
+    return accounts
 
 
 def _attachments(folder: str, prefix: str = "") -> Iterator[str]:

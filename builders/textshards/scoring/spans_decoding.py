@@ -10,11 +10,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from textshards.arrays.arrow import from_arrow
 from textshards.arrays.flat import Flat
 from textshards.formats.qa.records import PARAGRAPH_BREAK, AnswerType, Fact, Gold
 from textshards.scoring.base import Scored
 from textshards.tasks.spans.columns import KINDS, PARTS, Block, Offsets, Outline, unpack_offsets
-from textshards.text.strings import Strings, from_arrow
+from textshards.text.strings import Strings
 
 _RUNS = ("blocks", "annotations", "offsets", "long_offsets")
 _LOGITS_AT_ONCE = 1 << 18

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from textshards import catalogue, files, text
+from textshards.arrays.arrow import binary
 from textshards.arrays.flat import bounds_of
 from textshards.errors import DataError, OptionError
 from textshards.stored import paths
 from textshards.stored.manifest import FORMAT_VERSION, Checksum, Manifest, Split, start_entry
-from textshards.stored.records import binary
 from textshards.text.base import Tokenizer
 
 TOKENIZER_FOLDER = "tokenizer/"

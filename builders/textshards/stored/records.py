@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from textshards.arrays.arrow import binary, to_arrow
 from textshards.arrays.flat import Flat, bounds_of
 from textshards.formats.tfrecord import FRAME_HEAD, checksums, frame_head
 from textshards.stored.manifest import Feature, start_entry
@@ -81,12 +82,6 @@ def framed_size(records: pa.Array) -> int:
     return int(_sizes(records).sum()) + (FRAME_HEAD + 4) * len(records)
 
 
-def binary(values: np.ndarray | bytes, bounds: np.ndarray) -> pa.Array:
-    """Wraps rows of `values`, given by bounds in bytes, without a copy."""
-    buffers = [None, pa.py_buffer(np.ascontiguousarray(bounds, np.int64)), pa.py_buffer(values)]
-    return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, buffers)
-
-
 def _payload(feature: Feature, column: Column) -> tuple[pa.Array, np.ndarray]:
     if feature.kind == "text":
         strings = pc.cast(column, pa.large_binary())
@@ -120,8 +115,7 @@ def _join(*pieces: pa.Array) -> pa.Array:
 
 def _for_each(numbers: np.ndarray, make: Callable[[int], bytes]) -> pa.Array:
     """`make(number)` for every number, called once per distinct one."""
-    buffer = pa.py_buffer(np.ascontiguousarray(numbers, np.int64))
-    coded = pa.Array.from_buffers(pa.int64(), len(numbers), [None, buffer]).dictionary_encode()
+    coded = to_arrow(np.asarray(numbers, np.int64)).dictionary_encode()
     made = [make(number) for number in coded.dictionary.to_pylist()]
     return binary(b"".join(made), bounds_of(np.array([len(m) for m in made], np.int64))).take(coded.indices)
 

@@ -38,8 +38,9 @@ class Layout(abc.ABC):
     min_length: int = 1  # the shortest padded length that `collate` can serve
     targets: tuple[str, ...] = ("label",)  # the fields that a model predicts
 
-    # Small batches are collated several at a time, to share the cost of each call while staying in the cache.
-    bytes_at_once: int = 1 << 20
+    # The NumPy view collates several batches at a time, to share the cost of each call.
+    bytes_at_once: int = 8 << 20
+    threaded: bool = True  # whether `collate` spends its time in calls that release the GIL
 
     # A packed layout names the size that counts an example's blocks; `batch_size` then counts blocks.
     blocks: str | None = None

@@ -113,6 +113,7 @@ class Bags(Sequences):
 
     size = None
     planned = ("length",)
+    threaded = False
 
     def __init__(self, prepared: "Prepared", drop_longer: bool) -> None:
         super().__init__(prepared, drop_longer)

@@ -7,8 +7,9 @@ from itertools import repeat
 import numpy as np
 import pyarrow as pa
 
+from textshards.arrays.arrow import to_arrow
 from textshards.text.base import Tokens
-from textshards.text.strings import Strings, to_arrow
+from textshards.text.strings import Strings
 
 # The cache starts afresh when it holds this many pieces, or this many bytes of pieces and tokens.
 MAX_PIECES = 1 << 20

@@ -9,12 +9,13 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
+from textshards.arrays.arrow import from_arrow, to_arrow
 from textshards.errors import InputError
 from textshards.formats.base import Source
 from textshards.tally import EXAMPLES_KEPT, Tally
 from textshards.text import subwords, words
 from textshards.text.base import Files
-from textshards.text.strings import Strings, Texts, from_arrow, to_arrow
+from textshards.text.strings import Strings, Texts
 from textshards.text.subword_search import learn_subwords
 
 # Learning takes one array step for each character of the longest run.

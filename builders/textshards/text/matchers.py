@@ -11,9 +11,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from textshards.arrays.arrow import from_arrow
 from textshards.arrays.flat import bounds_of
 from textshards.text.base import Tokens
-from textshards.text.strings import Strings, from_arrow
+from textshards.text.strings import Strings
 
 # Matching takes array steps for each character of the longest word, so rare long words are left out.
 MAX_LENGTH = 32

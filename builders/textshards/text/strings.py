@@ -1,7 +1,4 @@
-"""Many strings as one UTF-8 buffer, and rules that cut them between characters without a Python loop.
-
-Arrow arrays are made from buffers and read as buffers here, because `pa.array` and `to_numpy` import pandas.
-"""
+"""Many strings as one UTF-8 buffer, and rules that cut them between characters without a Python loop."""
 
 import functools
 import unicodedata
@@ -11,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from textshards.arrays.arrow import from_arrow, to_arrow
 from textshards.arrays.flat import bounds_of
 
 Test = Callable[[str], bool]  # of one character
@@ -18,15 +16,6 @@ Test = Callable[[str], bool]  # of one character
 
 def bounds_by_length(rows: Sequence[Sized]) -> np.ndarray:
     return bounds_of(np.fromiter(map(len, rows), np.int64, len(rows)))
-
-
-def to_arrow(numbers: np.ndarray) -> pa.Array:
-    buffer = pa.py_buffer(np.ascontiguousarray(numbers))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, buffer])
-
-
-def from_arrow(numbers: pa.Array, dtype: type) -> np.ndarray:
-    return np.frombuffer(numbers.buffers()[1] or b"", dtype, numbers.offset + len(numbers))[numbers.offset :]
 
 
 class Strings:

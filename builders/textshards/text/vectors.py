@@ -11,13 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from textshards.arrays.arrow import from_arrow
 from textshards.errors import InputError
 from textshards.formats.base import Source
 from textshards.formats.sources import members
 from textshards.tally import Tally
 from textshards.text import words
 from textshards.text.base import Files
-from textshards.text.strings import from_arrow
 
 BLOCK_BYTES = 8 << 20
 MAX_LINE_BYTES = 1 << 20

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from textshards import text
+from textshards.arrays.arrow import from_arrow
 from textshards.errors import OptionError
 from textshards.formats.base import Format, Source
 from textshards.formats.candidates import Question, Questions
@@ -16,7 +17,6 @@ from textshards.tasks.base import TRAIN, Chunk, Context, Examples, Positive, Sur
 from textshards.tasks.candidates import answers, characters, encoding, worded
 from textshards.tasks.candidates.layout import CandidatesLayout
 from textshards.text.learners import WordsLearner, merged_counts
-from textshards.text.strings import from_arrow
 
 # The most ids that are stored in two bytes. Rarer words are unknown, and keep their characters.
 VOCAB_SIZE = (1 << 16) - 2

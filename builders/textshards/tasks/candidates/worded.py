@@ -8,10 +8,11 @@ from itertools import chain, count
 import numpy as np
 import pyarrow as pa
 
+from textshards.arrays.arrow import to_arrow
 from textshards.arrays.flat import Flat, bounds_of
 from textshards.formats.candidates import Question
 from textshards.text import split_words
-from textshards.text.strings import Strings, to_arrow
+from textshards.text.strings import Strings
 
 
 @dataclasses.dataclass(frozen=True)

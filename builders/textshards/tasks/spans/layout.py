@@ -19,7 +19,6 @@ class SpansLayout(Layout):
     blocks = "block_count"
     planned = ("spans", "answer_type")
     targets = (*(f"answer_annotation_{part}" for part in PARTS), "answer_type", "is_supporting_fact")
-    bytes_at_once = 4 << 20  # the small fields take more calls than one batch's tokens take time
     tokenizer: Tokenizer
 
     def __init__(
