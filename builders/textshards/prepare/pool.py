@@ -22,6 +22,8 @@ from textshards.errors import DataError
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+# Every piece needs the same large buffers again. glibc would return them to the system in between.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 _maps: dict[str, Map] = {}  # by work folder: Beam pickles the functions of a pipeline, and a pool cannot be
 outcomes: dict[str, Exception | None] = {}  # likewise, how each local pipeline ended
 
@@ -58,7 +60,10 @@ class _Worker:
                 [sys.executable, *arguments],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs],
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+                env=_KEEP_MEMORY
+                | os.environ
+                | _ONE_THREAD
+                | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
                 process_group=0,  # Ctrl-C is the driver's to handle
             )
         finally:

@@ -99,10 +99,27 @@ def _run_locally(job: Job, folder: str) -> None:
     pipeline = beam.Pipeline(FnApiRunner(), PipelineOptions([]))
     _ = pipeline | "Prepare" >> RunStages(job, folder, local=True)
     try:
-        pipeline.run().wait_until_finish()
+        with _quick_sampler():
+            pipeline.run().wait_until_finish()
     except RuntimeError as error:
         if isinstance(error.__context__, KeyboardInterrupt):  # Beam takes Ctrl-C for a fault of the step
             raise KeyboardInterrupt from None
         raise
     if failure := pool.outcomes.pop(folder):
         raise failure
+
+
+@contextlib.contextmanager
+def _quick_sampler() -> Iterator[None]:
+    """Each stage ends by waiting out the sleep of Beam's profiler, for which Beam has no option."""
+    from apache_beam.runners.worker import statesampler
+
+    create, usual = statesampler.StateSampler.__init__, statesampler.DEFAULT_SAMPLING_PERIOD_MS
+    if create.__defaults__ == (usual,):
+        create.__defaults__ = (5,)
+        try:
+            yield
+        finally:
+            create.__defaults__ = (usual,)
+    else:
+        yield

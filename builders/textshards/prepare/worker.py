@@ -1,6 +1,7 @@
 """A process of the local pool: answers pickled calls until its driver is done or dead."""
 
 import contextlib
+import gc
 import os
 import pickle
 import sys
@@ -16,6 +17,8 @@ def main(driver: int, replies_to: int, folder: str) -> None:
     startup.own_process()
     with contextlib.suppress(Exception):  # the first call meets the same fault, and reports it
         _warm_up(folder)
+    gc.freeze()
+    gc.set_threshold(50_000)  # parsing makes many objects and few cycles
     with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), open(replies_to, "wb") as replies:
         while True:
             function, item = pickle.load(sys.stdin.buffer)
