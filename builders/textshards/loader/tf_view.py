@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.data.ops.map_op import _ParallelMapDataset
 
 from textshards.arrays import Array
 from textshards.arrays.flat import bounds_of
@@ -33,15 +34,18 @@ def dataset(
             order = order[tf.where(tf.equal(number, span.first_visit), span.skipped_steps, 0) :]
             # The window is captured, not passed on as an element, which would copy it for every step.
             collate = functools.partial(_batch, schedule, specs, loaded, examples)
-            return tf.data.Dataset.from_tensor_slices(order).map(collate, num_parallel_calls=tf.data.AUTOTUNE)
+            # Like `map`, but each step's many small operations run on one thread, which is a fifth faster.
+            steps = tf.data.Dataset.from_tensor_slices(order)
+            return _ParallelMapDataset(steps, collate, tf.data.AUTOTUNE, True, use_inter_op_parallelism=False)
 
         visits = tf.data.Dataset.range(span.first_visit, max(span.stop_visit, span.first_visit))
         if len(schedule.plan.windows) == 1:
-            whole = visits.take(1).map(lambda number: read(schedule.window(number)))
+            whole = visits.take(1).map(lambda number: read(schedule.window(number)), synchronous=True)
             result = whole.flat_map(lambda loaded: visits.flat_map(lambda number: batches(number, loaded)))
         else:
-            result = visits.map(lambda number: (number, read(schedule.window(number)))).prefetch(1)
-            result = result.flat_map(batches)
+            # Synchronous, or tf.data would read as many windows at once as it has threads.
+            windows = visits.map(lambda number: (number, read(schedule.window(number))), synchronous=True)
+            result = windows.prefetch(1).flat_map(batches)
         count = tf.data.INFINITE_CARDINALITY if steps is None else steps
         options = tf.data.Options()
         # Hosts take their slices through host_index; tf.distribute must not shard the steps again.
