@@ -23,6 +23,13 @@ def labels_of(builder, split="train"):
         (["10", "9", "-1", " 9.0 "], None, ["-1", "9", "10"], [2, 1, 0, 1]),
         (["contradiction", "Entailment", "NEUTRAL "], None, NLI, [2, 0, 1]),
         (["pos", "Pos", "pos", "neg"], None, ["neg", "pos"], [1, 1, 1, 0]),
+        (
+            ["s\xed", "si\u0301", "s\xed", "no", "no", "no.", "\uff4e\uff4f\u200b"],
+            None,
+            ["no", "s\xed"],
+            [1] * 3 + [0] * 4,
+        ),
+        (["C", "C++", "C#"], None, ["C", "C#", "C++"], [0, 2, 1]),
         (["1", "2.5"], None, None, [1.0, 2.5]),
         (["1", "2"], "real", None, [1.0, 2.0]),
         (["b", "a", "0"], ["b", "a"], ["b", "a"], [0, 1, 0]),
@@ -68,6 +75,11 @@ def test_a_bad_label_is_an_error_with_file_and_line_or_a_counted_skip(build_tabl
         build_table("pairs", train=table(written), labels=declared, on_error="skip")
     ).parts["train"]
     assert (part.read, part.written, [count.count for count in part.counts]) == (3, 2, [1])
+
+
+def test_a_slip_beside_the_nli_names_is_no_fourth_class(build_table):
+    with pytest.raises(textshards.InputError, match="line 5: the label 'entailmnt'"):
+        build_table("pairs", train=table([*NLI, "entailmnt"]))
 
 
 def test_plus_and_minus_are_ambiguous(build_table):

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -74,13 +75,13 @@ def encode_labels(records: pa.Table, split: str, survey: Survey, tally: Tally) -
         known = [float(label) if _is_number(label) else math.nan for label in spellings]
     else:
         exact = {name: number for number, name in enumerate(names)}
-        loose = {name.casefold(): number for name, number in exact.items()}
+        loose = {_folded(name): number for name, number in exact.items()}
         if not any(map(_is_number, names)):  # files often hold the numbers of named classes
             loose |= {str(number): number for number in exact.values()}
-        known = [exact.get(label, loose.get(label.casefold(), math.nan)) for label in spellings]
-        recased = [s not in exact and not _is_number(s) and s.casefold() in loose for s in spellings]
-        rows = np.flatnonzero(np.array(recased, bool)[codes])
-        tally.add("repaired", "a label in another letter case", places(records, rows), len(rows))
+        known = [exact.get(label, loose.get(_folded(label), math.nan)) for label in spellings]
+        respelt = [s not in exact and not _is_number(s) and _folded(s) in loose for s in spellings]
+        rows = np.flatnonzero(np.array(respelt, bool)[codes])
+        tally.add("repaired", "a label in another spelling", places(records, rows), len(rows))
     values = np.array(known, np.float64)[codes]
     bad = np.isnan(values)
     for row in np.flatnonzero(bad).tolist():
@@ -114,8 +115,9 @@ def _class_names(seen: Counter[str], declared: Declared) -> list[str] | None:
     else:
         spellings = defaultdict[str, list[str]](list)
         for label in seen.keys() - {_FRACTION}:
-            spellings[label.casefold()].append(label)
-        if spellings.keys() <= set(NLI) and spellings.keys() - {"neutral"}:
+            spellings[_folded(label)].append(label)
+        # Beside all three NLI names, another is a slip, which must not change their order unnoticed.
+        if spellings.keys() >= set(NLI) or (spellings.keys() <= set(NLI) and spellings.keys() - {"neutral"}):
             return list(NLI)
         usual = [max(group, key=lambda label: (seen[label], label)) for group in spellings.values()]
         names = sorted(usual, key=lambda s: (0, float(s), "") if _is_number(s) else (1, 0, s.casefold()))
@@ -150,6 +152,12 @@ def _tidy(label: str) -> str:
     if whole := _INTEGER.fullmatch(label):
         return str(int(whole[1] + whole[2]))
     return label
+
+
+def _folded(label: str) -> str:
+    """The same for spellings that differ in case, Unicode form, invisible characters or a full stop."""
+    visible = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", label)))
+    return visible.casefold().removesuffix(".") or label
 
 
 def _is_number(label: str) -> bool:
