@@ -35,8 +35,11 @@ def dataset(
             # The window is captured, not passed on as an element, which would copy it for every step.
             collate = functools.partial(_batch, schedule, specs, loaded, examples)
             # Like `map`, but each step's many small operations run on one thread, which is a fifth faster.
+            # That executor cannot choose between buckets.
             steps = tf.data.Dataset.from_tensor_slices(order)
-            return _ParallelMapDataset(steps, collate, tf.data.AUTOTUNE, True, use_inter_op_parallelism=False)
+            return _ParallelMapDataset(
+                steps, collate, tf.data.AUTOTUNE, True, use_inter_op_parallelism=len(specs) > 1
+            )
 
         visits = tf.data.Dataset.range(span.first_visit, max(span.stop_visit, span.first_visit))
         if len(schedule.plan.windows) == 1:
