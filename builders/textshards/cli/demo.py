@@ -9,8 +9,6 @@ BATCH_SIZE = 4
 
 def demo() -> None:
     """Build, load and show a small sample of every task, offline."""
-    import numpy as np
-
     import textshards
     from textshards import catalogue
 
@@ -20,13 +18,11 @@ def demo() -> None:
             loader = textshards.load(builder, "train", batch_size=BATCH_SIZE, training=True)
             batch = next(iter(loader))
             terminal.show(f"== {task} ==\n{textshards.report(builder)}\nThe first of {len(loader)} batches:")
-            for field, values in batch.items():
-                shown = np.array2string(values.ravel()[:10], 200, precision=2)[1:-1] + " ..." * (
-                    values.size > 10
-                )
+            for field in loader.spec:
+                values = batch[field]
+                shown = " ".join(map(str, values.ravel()[:10])) + " ..." * (values.size > 10)
                 terminal.show(f"  {field:<26}{values.dtype!s:<8}{list(values.shape)!s:<14}{shown}")
-            field, ids = next(iter(batch.items()))
+            field = next(iter(loader.spec))  # every task lists its tokens first
             assert loader.tokenizer
-            terminal.show(
-                f"  {field}, decoded: {loader.tokenizer.decode(ids.reshape(-1, ids.shape[-1])[0])}\n"
-            )
+            text = loader.tokenizer.decode(batch[field].reshape(-1, batch[field].shape[-1])[0])
+            terminal.show(f"  {field}, decoded: {text}\n")
