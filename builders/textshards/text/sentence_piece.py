@@ -1,7 +1,6 @@
 """SentencePiece `.model` files, run by the `sentencepiece` library. They have no template."""
 
 import functools
-import importlib
 from itertools import chain
 from typing import Any
 
@@ -14,6 +13,18 @@ from textshards.text.strings import Rule, bounds_by_length
 
 _SPACE = "\u2581"
 _LOCAL_NORMALIZERS = {"identity", "nfkc", "nfkc_cf", "nmt_nfkc", "nmt_nfkc_cf"}
+# Numbers in sentencepiece_model.proto
+_TRAINER, _NORMALIZER = 2, 3
+_MODEL_TYPE, _BPE, _WHITESPACE_AS_SUFFIX = 3, 2, 24
+_NAME, _DUMMY_PREFIX, _REMOVE_EXTRA_WHITESPACE = 1, 3, 4
+
+
+def _fields(message: bytes) -> dict[int, Any]:
+    """By number. The library's generated classes load only on the very latest protobuf."""
+    from google.protobuf import empty_pb2, unknown_fields
+
+    found = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
+    return {field.field_number: field.data for field in found}
 
 
 def _load(content: bytes) -> Any:
@@ -41,16 +52,16 @@ class SentencePieceTokenizer(PieceTokenizer):
         return _load(self._content())
 
     def _rule(self) -> Rule | None:
-        schema = importlib.import_module("sentencepiece.sentencepiece_model_pb2")
-        model = schema.ModelProto.FromString(self._content())
-        trainer, normalizer = model.trainer_spec, model.normalizer_spec
+        model = _fields(self._content())
+        trainer, normalizer = _fields(model.get(_TRAINER, b"")), _fields(model.get(_NORMALIZER, b""))
+        pieces = map(self._library.id_to_piece, range(self._library.get_piece_size()))
         # Unigram breaks ties by the rounding of a score that it sums over the whole text, so it gets no cuts.
         if (
-            trainer.model_type != trainer.BPE
-            or trainer.treat_whitespace_as_suffix
-            or normalizer.name not in _LOCAL_NORMALIZERS
-            or not (normalizer.add_dummy_prefix and normalizer.remove_extra_whitespaces)
-            or any(_SPACE in piece.piece[1:] or " " in piece.piece for piece in model.pieces)
+            trainer.get(_MODEL_TYPE) != _BPE
+            or trainer.get(_WHITESPACE_AS_SUFFIX)
+            or normalizer.get(_NAME, b"").decode() not in _LOCAL_NORMALIZERS
+            or not (normalizer.get(_DUMMY_PREFIX, True) and normalizer.get(_REMOVE_EXTRA_WHITESPACE, True))
+            or any(_SPACE in piece[1:] or " " in piece for piece in pieces)
             or self._library.piece_to_id(_SPACE) == self._library.unk_id()
         ):
             return None
