@@ -36,6 +36,7 @@ def test_a_spreadsheets_file_builds_quietly_in_the_c_locale(tmp_path):
         ),
         ("text,label\na,x\n", ["--set", "lables=x"], "got lables"),
         ("text,label\na,x\n", ["--split", "test=no*.csv"], "no*.csv: no file matches"),
+        ("text,label\na,x\n", ["--name=squad"], "TFDS has a 'squad' already"),
         ("text,label\na,x\n", ["other.csv"], "Unexpected argument 'other.csv'"),
     ],
 )

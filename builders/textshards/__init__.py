@@ -7,8 +7,7 @@ Everything else is imported on first use, so that a command or a worker pays onl
 import importlib
 from typing import TYPE_CHECKING, Any
 
-import wrapt
-
+from textshards import startup
 from textshards.errors import DataError, Error, InputError, OptionError
 
 if TYPE_CHECKING:
@@ -66,6 +65,4 @@ def __dir__() -> list[str]:
     return __all__
 
 
-@wrapt.when_imported("tensorflow_datasets")
-def _register(_: Any) -> None:
-    importlib.import_module(f"{__name__}.builders")
+startup.import_after("tensorflow_datasets", f"{__name__}.builders")

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from textshards import catalogue, files, startup, tasks
+from textshards import catalogue, files, tasks
 from textshards.catalogue import Corpus, Entry, Variant
 from textshards.errors import OptionError
 from textshards.formats import sources
@@ -132,8 +132,8 @@ def find_entry(what: str, name: str | None) -> tuple[Entry, str]:
         entry = catalogue.entries()[listed]
     if name is not None:
         entry = entry._replace(name=name, listed=False)
-    if not entry.listed:
-        _check_name(entry.name)
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", entry.name):
+        raise OptionError(f'A dataset\'s name has lower-case letters, digits and "_"; got {entry.name!r}.')
     if config and config not in entry.configs:
         raise OptionError(f"{entry.name} has the configs {', '.join(entry.configs)}; got {config!r}.")
     return entry, config or entry.default_config
@@ -162,16 +162,3 @@ def changes_of(
         splits=resolved(splits or {}),
         options={key: resolved(value) if key in named else value for key, value in options.items()},
     )
-
-
-def _check_name(name: str) -> None:
-    with startup.quick_imports():
-        import tensorflow_datasets as tfds
-
-        taken = tfds.list_builders(with_community_datasets=False)
-    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
-        raise OptionError(f'A dataset\'s name has lower-case letters, digits and "_"; got {name!r}.')
-    if name == "downloads" or name in taken:
-        raise OptionError(
-            f"TFDS has a {name!r} already, which tfds.load would take instead. Choose another name."
-        )

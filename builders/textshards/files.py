@@ -18,6 +18,7 @@ R = TypeVar("R")
 
 REQUESTS_AT_ONCE = 8
 TEMPORARY_PREFIX = ".partial-"  # of a local file that is still being written
+_SPOOLED_BYTES = 128 << 20  # a larger upload waits on disk
 
 
 class Stat(NamedTuple):
@@ -106,20 +107,16 @@ def holds(path: str, data: bytes) -> bool:
 
 def write(path: str, data: bytes | memoryview) -> None:
     """Writes a file whole or not at all, and creates its folder."""
-    if is_remote(path):
-        _buckets().write(path, io.BytesIO(data), memoryview(data).nbytes)
-    else:
-        with _creating(path) as temporary, open(temporary, "wb") as file:
-            file.write(data)
+    write_parts(path, [data])
 
 
 def write_parts(path: str, parts: Iterable[bytes | memoryview]) -> None:
-    """Like `write`, for a file that is too large to hold in memory."""
+    """Like `write`, for parts that are not to be joined, or held, in memory."""
     if is_remote(path):
-        with tempfile.TemporaryFile() as file:
-            total = sum(map(file.write, parts))
-            file.seek(0)
-            _buckets().write(path, file, total)
+        with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES) as spool:
+            total = sum(map(spool.write, parts))
+            spool.seek(0)
+            _buckets().write(path, spool, total)
     else:
         with _creating(path) as temporary, open(temporary, "wb") as file:
             file.writelines(parts)

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import importlib.util
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 # use for. Together that doubles the time of their import.
 _CONNECTORS = (
     "PIL",
+    "apache_beam.io.gcp",
     "apitools",
     "google.api_core",
     "google.auth",
@@ -32,6 +34,40 @@ class _Absent:
 
 
 _NO_PANDAS = _Absent("pandas")
+
+
+class _Follower:
+    """An import hook that has one module imported as soon as a package has been."""
+
+    def __init__(self, package: str, module: str) -> None:
+        self.package, self.module, self.searching = package, module, False
+
+    def find_spec(self, name: str, *_: Any) -> Any:
+        if name != self.package or self.searching:
+            return None
+        self.searching = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self.searching = False
+        if spec:
+            execute = spec.loader.exec_module
+
+            def exec_module(package: Any) -> None:
+                execute(package)
+                if package.__name__ == name:  # a zip's loader serves other modules too
+                    importlib.import_module(self.module)
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+def import_after(package: str, module: str) -> None:
+    """Imports `module` once `package` has been, which may be now. wrapt's hook takes 60 ms to import."""
+    if package in sys.modules:
+        importlib.import_module(module)
+    else:
+        sys.meta_path.insert(0, _Follower(package, module))
 
 
 def own_process() -> None:

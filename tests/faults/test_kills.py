@@ -69,13 +69,22 @@ def test_concurrent_builds_all_succeed(tmp_path, request_of, ages):
     assert len(list(data.glob("*/*/*/textshards-*"))) == len(list(data.glob("*/*/*/dataset_info.json")))
 
 
+def _started_processes():
+    """The parent of two workers, and those."""
+    for _ in range(1200):
+        if len(found := psutil.Process().children(recursive=True)) == 3:
+            return found
+        time.sleep(0.025)
+    pytest.fail(f"the processes are {found}")
+
+
 def _with_workers(tmp_path, *, during):
     """The command with two workers, calling `during(processes)` when the first stage begins."""
     ordered_map, calls = pool._ordered_map, itertools.count()
 
     def watched(*arguments):
         if not next(calls):
-            during(psutil.Process().children())
+            during(_started_processes())
         return ordered_map(*arguments)
 
     pool._ordered_map = watched
@@ -88,18 +97,16 @@ def _with_workers(tmp_path, *, during):
 def test_a_killed_driver_leaves_no_workers(tmp_path, number):
     def kill_driver(workers):
         (tmp_path / "pids").write_text(" ".join(str(worker.pid) for worker in workers))
-        busy = pool._Worker(str(tmp_path))
-        busy.call(abs, 0)
-        (tmp_path / "busy").write_text(str(busy.process.pid))
         signal.signal(signal.SIGALRM, lambda *_: os.kill(os.getpid(), number))
         signal.setitimer(signal.ITIMER_REAL, 0.2)
-        busy.call(time.sleep, 600)
+        (folder,) = pool._maps
+        list(pool.map_for(folder)(time.sleep, [600, 600]))
 
     outcome = _with_workers(tmp_path, during=kill_driver)
     assert outcome.code == (130 if number == signal.SIGINT else -number) and "Traceback" not in outcome.err, (
         outcome.err
     )
-    pids = [int(pid) for name in ("pids", "busy") for pid in (tmp_path / name).read_text().split()]
+    pids = list(map(int, (tmp_path / "pids").read_text().split()))
     assert len(pids) == 3
     for _ in range(600):
         if not any(map(_runs, pids)):
@@ -118,7 +125,7 @@ def _runs(pid):
 def test_a_worker_that_dies_while_it_starts_gives_one_line(tmp_path):
     build(own_request, tmp_path, "old", tmp_path / "data")
     before = tree(tmp_path / "data")
-    outcome = _with_workers(tmp_path, during=lambda workers: workers[1].kill())
+    outcome = _with_workers(tmp_path, during=lambda workers: workers[2].kill())
     assert "A worker process died" in error_line(outcome)
     assert tree(tmp_path / "data") == before
 
@@ -128,7 +135,8 @@ def test_a_worker_that_dies_while_it_starts_gives_one_line(tmp_path):
     [
         "import os; os.kill(os.getpid(), 9)",
         # The start of a pickle that announces a megabyte
-        r"import os, sys; os.write(int(sys.argv[2]), b'\x80\x05B\x00\x00\x10\x00half'); os._exit(1)",
+        r"import os, sys; os.write(sys._getframe(1).f_locals['replies_to'], b'\x80\x05B\0\0\x10\0half'); "
+        "os._exit(1)",
     ],
     ids=["in a call", "in its reply"],
 )
@@ -138,12 +146,18 @@ def test_a_worker_that_dies_at_work_gives_an_error(tmp_path, last_words):
     assert not psutil.Process().children()
 
 
+def test_a_pool_that_dies_before_it_has_workers_gives_an_error(tmp_path):
+    with pool.local_pool(str(tmp_path), 2), pytest.raises(textshards.DataError, match="worker process died"):
+        psutil.Process().children()[0].kill()
+        list(pool.map_for(str(tmp_path))(abs, range(20)))
+
+
 def test_a_local_build_opens_no_socket(tmp_path):
     def count_sockets(workers):
         found = [c for process in [psutil.Process(), *workers] for c in process.net_connections("all")]
-        (tmp_path / "sockets").write_text(f"{len(workers)} workers, {len(found)} sockets")
+        (tmp_path / "sockets").write_text(f"{len(workers)} processes, {len(found)} sockets")
 
     sys.addaudithook(lambda event, _: event in ("socket.bind", "socket.connect") and scenes.die())
     assert _with_workers(tmp_path, during=count_sockets).code == 0
-    assert (tmp_path / "sockets").read_text() == "2 workers, 0 sockets"
+    assert (tmp_path / "sockets").read_text() == "3 processes, 0 sockets"
     assert age_of(tmp_path / "data") == "new"

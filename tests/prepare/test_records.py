@@ -28,7 +28,8 @@ def test_tensorflow_reads_back_what_was_written(tmp_path_factory, rows):
     ids = Flat(np.arange(sum(counts)).astype(np.uint16), bounds_of(np.array(counts)))
     columns = {"id": pa.array(["x", *names])[1:], "ids": ids, "n": np.array(numbers), "x": np.array(reals)}
     serialized, index = records.serialize(FEATURES, columns)
-    data, starts = records.frame(serialized)
+    framed = records.frame(serialized)
+    data, starts = framed.values.tobytes(), framed.bounds + 12
     path = tmp_path_factory.getbasetemp() / "records"
     path.write_bytes(data)
 

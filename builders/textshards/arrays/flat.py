@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from textshards.arrays.arrow import binary, from_binary, joined, to_arrow
+
 
 class Flat(NamedTuple):
     values: np.ndarray  # [items]
@@ -16,29 +18,41 @@ class Flat(NamedTuple):
         array = lists.combine_chunks()
         return cls(array.flatten().to_numpy(), bounds_of(array.value_lengths().to_numpy()))
 
+    @classmethod
+    def spliced(cls, values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> "Flat":
+        """Row i is `values[starts[i]:][:lengths[i]]`. The caller keeps each within `values`."""
+        # Seen as strings, the values alternate between the way to a row and the row. Arrow copies the rows.
+        edges = np.zeros(2 * len(starts) + 1, np.int64)
+        edges[1::2], edges[2::2] = starts, starts + lengths
+        strings = binary(np.ascontiguousarray(values), edges * values.itemsize)
+        data, bounds = from_binary(strings.take(to_arrow(np.arange(1, len(edges), 2))))
+        return cls(data.view(values.dtype), bounds // values.itemsize)
+
     @property
     def lengths(self) -> np.ndarray:
         return np.diff(self.bounds)
 
     def take(self, rows: np.ndarray) -> "Flat":
         """The rows of those numbers, in that order."""
-        starts, lengths = self.bounds[rows], self.bounds[rows + 1] - self.bounds[rows]
-        return Flat(self.values.take(ranges(starts, lengths)), bounds_of(lengths))
+        return Flat.spliced(self.values, self.bounds[rows], self.bounds[rows + 1] - self.bounds[rows])
 
-    def wrap(self, before: Sequence[int], after: Sequence[int]) -> "Flat":
-        """Puts the same ids before and after every row."""
-        added = len(before) + len(after)
-        if not added:
+    def first(self, count: int | np.ndarray) -> "Flat":
+        """At most `count` items from the start of each row."""
+        return Flat.spliced(self.values, self.bounds[:-1], np.minimum(self.lengths, count))
+
+    def wrap(self, before: "Flat | Sequence[int]", after: Sequence[int]) -> "Flat":
+        """Puts the same ids before and after every row, or before each its own row of `before`."""
+        if not before and not after:
             return self
-        bounds = self.bounds + added * np.arange(len(self.bounds))
-        values = np.empty(bounds[-1], self.values.dtype)
-        inner = np.ones(bounds[-1], bool)
-        for origin, ids in ((bounds[:-1], before), (bounds[1:] - len(after), after)):
-            for shift, token_id in enumerate(ids):
-                values[origin + shift] = token_id
-                inner[origin + shift] = False
-        values[inner] = self.values
-        return Flat(values, bounds)
+        dtype = self.values.dtype
+
+        def strings(rows: Flat | Sequence[int]) -> Any:
+            if isinstance(rows, Flat):
+                return binary(np.ascontiguousarray(rows.values, dtype), rows.bounds * dtype.itemsize)
+            return binary(np.array(rows, dtype), np.array([0, len(rows) * dtype.itemsize]))[0]
+
+        values, bounds = from_binary(joined(strings(before), strings(self), strings(after)))
+        return Flat(values.view(dtype), bounds // dtype.itemsize)
 
 
 def bounds_of(lengths: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ class Continuations:
         else:
             source, target, count = block.first_token, block.prefix_length, block.tokens
             self._questions(ids, result.reshape(ids.shape), rows, examples, block.prefix_length)
-        flags = self.flags.values[ranges(self.flags.bounds[examples] + source, count)]
+        flags = Flat.spliced(self.flags.values, self.flags.bounds[examples] + source, count).values
         result.reshape(-1)[ranges(rows * shape[-1] + target, count)] = flags
         return result
 

@@ -137,7 +137,7 @@ def _write(
 
     edges = [outgoing.records * shard // count for shard in range(count + 1)]
     for shard, parts in groupby(_by_shard(serialized(), edges), itemgetter(0)):
-        files.write_parts(paths[shard], (records.frame(part)[0] for _, part in parts))
+        files.write_parts(paths[shard], (records.frame(part).values.data for _, part in parts))
 
     ids = [*map(json.dumps, prepared.table(split, ["id"])["id"].to_pylist()), "null"]
     rows = np.concatenate(examples)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from textshards.arrays.flat import Flat, bounds_of, ranges
+from textshards.arrays.flat import Flat
 from textshards.formats.tfexample import Records
 from textshards.originals.base import Outgoing, Some
 from textshards.originals.fields import Field
@@ -94,7 +94,7 @@ class OriginalTexts(_Sequences, frozen=True, kw_only=True):
         lengths = np.maximum(real_ends[real_ends.searchsorted(bounds[1:], "right") - 1] - bounds[:-1], 0)
         if (padded := lengths < np.diff(bounds)).any():
             tally.add("repaired", "trailing padding taken off", records.places(padded))
-            records.columns["text"] = Flat(ids[ranges(bounds[:-1], lengths)], bounds_of(lengths))
+            records.columns["text"] = Flat(ids, bounds).first(lengths)
         records.columns["length"] = lengths
         return records
 

@@ -1,7 +1,8 @@
 """Identity is content: a build is named by a hash of its input bytes, tokenizer, options and limit."""
 
+import contextlib
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 from typing import IO, NamedTuple
@@ -15,23 +16,32 @@ from textshards.formats.sources import members
 from textshards.prepare.job import Job, Recipe
 from textshards.stored.manifest import FORMAT_VERSION
 
+_BLOCK_BYTES = 8 << 20  # after each, a thread may have to wait for the interpreter
+
 
 class Digest(NamedTuple):
     sha256: str
     size: int
 
 
-def digest_sources(recipe: Recipe, known: Mapping[str, Digest]) -> dict[Source, Digest]:
-    """Hashes every source of a recipe. A file is read once, and not at all if its path is in `known`."""
+@contextlib.contextmanager
+def digesting(recipe: Recipe, known: Mapping[str, Digest]) -> Iterator[dict[Source, Digest]]:
+    """Hashes every source of a recipe during the block, and fills the result in after it.
+
+    A file is read once, and not at all if its path is in `known`.
+    """
     units = {
         source: source if files.is_folder(source.path) else Source(source.path)
         for sources in recipe.sources().values()
         for source in sources
     }
     unknown = [unit for unit in dict.fromkeys(units.values()) if unit.path not in known]
+    digests: dict[Source, Digest] = {}
     with ThreadPoolExecutor(8) as pool:
-        found = dict(zip(unknown, pool.map(_digest, unknown), strict=True))
-    return {source: known.get(unit.path) or found[unit] for source, unit in units.items()}
+        pending = pool.map(_digest, unknown)
+        yield digests
+        found = dict(zip(unknown, pending, strict=True))
+    digests |= {source: known.get(unit.path) or found[unit] for source, unit in units.items()}
 
 
 def identity_of(recipe: Recipe, digests: Mapping[Source, Digest]) -> str:
@@ -90,7 +100,7 @@ def _digest(source: Source) -> Digest:
 
 def _digest_stream(file: IO[bytes]) -> Digest:
     total, size = hashlib.sha256(), 0
-    while block := file.read(1 << 20):
+    while block := file.read(_BLOCK_BYTES):
         total.update(block)
         size += len(block)
     return Digest(total.hexdigest(), size)

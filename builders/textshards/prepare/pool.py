@@ -1,11 +1,12 @@
 """The processes that a local build runs its stages in.
 
 Each has pipes of its own, so a build listens on no port, and a worker that dies at any point, even half-way
-through a reply, is seen at once; pools with one shared queue wait for ever then. They are started afresh
-rather than forked, which is safe beside TensorFlow's threads, and do not import the user's script again.
+through a reply, is seen at once; pools with one shared queue wait for ever then. They are forked from a
+fresh process, which is safe beside TensorFlow's threads, and do not import the user's script again.
 """
 
 import contextlib
+import fcntl
 import functools
 import os
 import pickle
@@ -15,15 +16,20 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import IO, Any
 
 from textshards.errors import DataError
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
-# Every piece needs the same large buffers again. glibc would return them to the system in between.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+# Every piece needs the same large buffers again. Allocators would return them to the system in between.
+_KEEP_MEMORY = {
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
+}
+_PIPE_BYTES = 1 << 20
 _maps: dict[str, Map] = {}  # by work folder: Beam pickles the functions of a pipeline, and a pool cannot be
 outcomes: dict[str, Exception | None] = {}  # likewise, how each local pipeline ended
 
@@ -40,40 +46,27 @@ def local_pool(folder: str, workers: int) -> Iterator[None]:
         stack.callback(_maps.pop, folder)
         if workers > 1:
             idle = queue.SimpleQueue[_Worker]()
-            started = [stack.enter_context(contextlib.closing(_Worker(folder))) for _ in range(workers)]
             threads = ThreadPoolExecutor(workers)
+            started = [stack.enter_context(contextlib.closing(_Worker())) for _ in range(workers)]
             stack.callback(threads.shutdown, cancel_futures=True)
+            stack.enter_context(_running(folder, started))  # ends first, which frees the threads
             for worker in started:
-                stack.callback(worker.process.kill)  # first, which frees the threads
                 idle.put(worker)
             _maps[folder] = functools.partial(_ordered_map, threads, idle, 2 * workers + 2)
         yield
 
 
 class _Worker:
-    def __init__(self, folder: str) -> None:
-        ours, theirs = os.pipe()
-        self._replies = open(ours, "rb")  # noqa: SIM115
-        arguments = ["-P", "-m", f"{__package__}.worker", str(os.getpid()), str(theirs), folder]
-        try:
-            self.process = subprocess.Popen(
-                [sys.executable, *arguments],
-                stdin=subprocess.PIPE,
-                pass_fds=[theirs],
-                env=_KEEP_MEMORY
-                | os.environ
-                | _ONE_THREAD
-                | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-                process_group=0,  # Ctrl-C is the driver's to handle
-            )
-        finally:
-            os.close(theirs)
+    """The pipes to and from one process."""
+
+    def __init__(self) -> None:
+        (asked, self._requests), (self._replies, answered) = _pipe(), _pipe()
+        self.far_ends = asked, answered
 
     def call(self, function: Callable[[Any], Any], item: Any) -> Any:
-        assert self.process.stdin
         try:
-            pickle.dump((function, item), self.process.stdin, protocol=5)
-            self.process.stdin.flush()
+            pickle.dump((function, item), self._requests, protocol=5)
+            self._requests.flush()
             result, error = pickle.load(self._replies)
         except (OSError, EOFError, pickle.UnpicklingError):
             raise DataError("A worker process died. If memory ran out, build with fewer workers.") from None
@@ -82,12 +75,35 @@ class _Worker:
         return result
 
     def close(self) -> None:
-        assert self.process.stdin
-        self.process.kill()
-        self.process.wait()
-        self._replies.close()
-        with contextlib.suppress(BrokenPipeError):
-            self.process.stdin.close()
+        for end in (*self.far_ends, self._replies, self._requests):
+            with contextlib.suppress(BrokenPipeError):
+                end.close()
+
+
+def _pipe() -> tuple[IO[bytes], IO[bytes]]:
+    out, into = os.pipe()
+    with contextlib.suppress(AttributeError, OSError):  # where the system allows, a piece takes fewer turns
+        fcntl.fcntl(into, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+    return open(out, "rb"), open(into, "wb")
+
+
+@contextlib.contextmanager
+def _running(folder: str, workers: list[_Worker]) -> Iterator[None]:
+    ends = [end for worker in workers for end in worker.far_ends]
+    pairs = [",".join(str(end.fileno()) for end in worker.far_ends) for worker in workers]
+    parent = subprocess.Popen(
+        [sys.executable, "-P", "-m", f"{__package__}.worker", folder, *pairs],
+        stdin=subprocess.PIPE,
+        pass_fds=[end.fileno() for end in ends],
+        env=_KEEP_MEMORY | os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        process_group=0,  # Ctrl-C is the driver's to handle
+    )
+    try:
+        for end in ends:
+            end.close()
+        yield
+    finally:
+        parent.communicate(b"stop")
 
 
 def _call_any(idle: queue.SimpleQueue[_Worker], function: Callable[[Any], Any], item: Any) -> Any:

@@ -80,7 +80,6 @@ def survey(step: Step, pieces: Sequence[Parsed]) -> list[Chunk]:
 
     wanted = [chunk for chunk in chunks if chunk.rows]
     step.work.save("wanted", wanted)
-    step.work.save("chunk_count", len(wanted))
     if not needs_counts(step):
         learn(step, [])
     return wanted

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from textshards import files, tasks, text
+from textshards import files, startup, tasks, text
 from textshards.catalogue import Entry, Variant
 from textshards.errors import DataError, InputError, OptionError
 from textshards.prepare import identity
@@ -94,7 +94,8 @@ def plan(request: Request) -> Planned:
         )
     recipe = Recipe(task, splits, given, tokenizer, request.limit, request.file_format)
     stamps = identity.stamps(recipe)
-    digests = identity.digest_sources(recipe, finder.digests)
+    with identity.digesting(recipe, finder.digests) as digests:
+        _check_name_is_free(entry)  # which takes as long as hashing a few hundred megabytes
     content = identity.identity_of(recipe, digests)
 
     is_plain = _is_declared(request) and finder.official
@@ -129,6 +130,18 @@ def _check(request: Request) -> None:
         raise OptionError(
             f"file_format must be one of {', '.join(FILE_FORMATS)}; got {request.file_format!r}."
         )
+
+
+def _check_name_is_free(entry: Entry) -> None:
+    if not entry.listed:
+        with startup.quick_imports():
+            import tensorflow_datasets as tfds
+
+            taken = tfds.list_builders(with_community_datasets=False)
+        if entry.name in ("downloads", *taken):
+            raise OptionError(
+                f"TFDS has a {entry.name!r} already, which tfds.load would take instead. Choose another name."
+            )
 
 
 def _task(entry: Entry, variant: Variant) -> Task:

@@ -1,4 +1,4 @@
-"""The middle stages: encode chunks into partitioned files, and merge the partitions into shards.
+"""The middle stages: encode chunks into spills, and merge those into shards.
 
 An example's key is a hash of its id. Shard s of S holds the s-th of S equal ranges of keys, in key order,
 so the stored order is a shuffle that depends on nothing but the examples.
@@ -6,33 +6,39 @@ so the stored order is a shuffle that depends on nothing but the examples.
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import IO, NamedTuple
+from collections.abc import Sequence
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 import farmhash
 import numpy as np
-import pyarrow as pa
 
 from textshards import files
+from textshards.arrays.arrow import to_arrow
+from textshards.arrays.flat import Flat
 from textshards.errors import InputError
+from textshards.formats.tfrecord import FRAME_HEAD, FRAME_TAIL
+from textshards.prepare import spills
 from textshards.prepare.work import Step
 from textshards.stored import paths, records
 from textshards.stored.manifest import Checksum, Shard, start_entry
+from textshards.tally import EXAMPLES_KEPT, Tally
 from textshards.tasks.base import Chunk, Examples
+from textshards.text.strings import Strings
 
 MAX_SHARDS = 1024  # a split that would need more gets larger shards, up to MAX_SHARD_BYTES
 MAX_SHARD_BYTES = 1 << 30  # an index holds positions as int32
-MAX_PARTITIONS = 1024
 TASK_BYTES = 128 << 20
 
 
 class Spill(NamedTuple):
-    """An Arrow file of one split's serialized examples, one record batch per range of keys."""
+    """What the plan needs to know of one file of encoded examples."""
 
     split: str
     name: str
     examples: int
     size: int
+    entries: list[str]
     sizes: dict[str, dict[int, int]]  # histograms
 
 
@@ -40,6 +46,7 @@ class Merge(NamedTuple):
     split: str
     shards: range
     shard_count: int
+    entries: list[str]
 
 
 class Merged(NamedTuple):
@@ -60,40 +67,33 @@ def _spill(step: Step, name: str, examples: Examples) -> Spill:
     keys = np.fromiter(map(farmhash.Fingerprint64, ids.to_pylist()), np.uint64, len(ids))
     order = np.argsort(keys, kind="stable")
     index |= {size: np.asarray(values, np.int32) for size, values in examples.sizes.items()}
-    columns = {entry: pa.array(values[order]) for entry, values in sorted(index.items())}
-    batch = pa.record_batch(
-        columns | {"#key": pa.array(keys[order]), "#record": serialized.take(pa.array(order))}
-    )
-    partitions = _partitions(step)
-    edges = np.searchsorted(_range_of(keys[order], partitions), np.arange(partitions + 1)).tolist()
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, batch.schema) as writer:
-        for partition in range(partitions):
-            writer.write_batch(batch[edges[partition] : edges[partition + 1]])
-    files.write(f"{step.work.folder}/{name}", memoryview(sink.getvalue()))
+    index = {entry: values[order] for entry, values in sorted(index.items())}
+    framed = records.frame(serialized.take(to_arrow(order)))
+    spills.write(f"{step.work.folder}/{name}", keys[order], index, framed)
     sizes = {size: _histogram(index[size]) for size in examples.sizes}
-    return Spill(examples.split, name, len(ids), records.framed_size(serialized), sizes)
+    return Spill(examples.split, name, len(ids), len(framed.values), list(index), sizes)
 
 
 def plan(step: Step, encoded: Sequence[list[Spill]]) -> list[Merge]:
     by_split = defaultdict(list)
-    for spill in (spill for spills in encoded for spill in spills):
+    for spill in chain.from_iterable(encoded):
         by_split[spill.split].append(spill)
     _refuse_empty_splits(step, by_split)
     merges, sizes = [], {}
-    for split, spills in by_split.items():
-        size = sum(spill.size for spill in spills)
-        count = min(-(-size // step.task.shard_bytes), sum(spill.examples for spill in spills), MAX_SHARDS)
+    for split, own in by_split.items():
+        size = sum(spill.size for spill in own)
+        count = min(-(-size // step.task.shard_bytes), sum(spill.examples for spill in own), MAX_SHARDS)
         count = max(count, -(-size // MAX_SHARD_BYTES))
         # Every merge opens every spill, so merges take several shards where that leaves enough of them.
         together = max(1, min(TASK_BYTES * count // size, count // 8))
-        merges += [Merge(split, range(s, min(s + together, count)), count) for s in range(0, count, together)]
-        sizes[split] = {name: Counter[int]() for name in spills[0].sizes}
-        for spill in spills:
+        for first in range(0, count, together):
+            merges.append(Merge(split, range(first, min(first + together, count)), count, own[0].entries))
+        sizes[split] = {name: Counter[int]() for name in own[0].sizes}
+        for spill in own:
             for name, histogram in spill.sizes.items():
                 sizes[split][name].update(histogram)
     step.work.save("sizes", sizes)
-    step.work.save("spill_names", {split: [s.name for s in spills] for split, spills in by_split.items()})
+    step.work.save("spill_names", {split: [s.name for s in own] for split, own in by_split.items()})
     return merges
 
 
@@ -106,81 +106,46 @@ def _refuse_empty_splits(step: Step, by_split: dict[str, list[Spill]]) -> None:
 
 
 def merge(step: Step, task: Merge) -> Merged:
-    table = pa.Table.from_batches(_batches(step, task)).combine_chunks()
-    serialized, keys = table["#record"].chunk(0), table["#key"].to_numpy()
-    entries = {name: table[name].to_numpy() for name in table.column_names if not name.startswith("#")}
-    order = np.argsort(keys, kind="stable")
-    numbers = [*task.shards, task.shards.stop]
-    edges = np.searchsorted(_range_of(keys[order], task.shard_count), numbers)
-    _note_repeated_ids(step, task.split, serialized, keys, entries, order)
+    names = (f"{step.work.folder}/{name}" for name in step.work.shared("spill_names")[task.split])
+    table, framed = spills.read(names, spills.row_type(task.entries), task.shards, task.shard_count)
+    order = np.argsort(table[spills.KEY], kind="stable")
+    keys = table[spills.KEY][order]
+    _note_repeated_ids(step.tally(task.split), order[1:][keys[1:] == keys[:-1]], table, framed)
+    edges = spills.range_of(keys, task.shard_count).searchsorted([*task.shards, task.shards.stop])
 
-    recipe, shards = step.job.recipe, []
+    file_format, shards = step.job.recipe.file_format, []
     starts = [start_entry(name) for name, feature in step.task.features(step).items() if feature.is_run]
     for number, start, stop in zip(task.shards, edges, edges[1:], strict=False):
-        rows = order[start:stop]
-        chosen = serialized.take(pa.array(rows))
-        data, positions = records.frame(chosen) if recipe.file_format == "tfrecord" else _array_record(chosen)
-        index = [values[rows] + (positions if name in starts else 0) for name, values in entries.items()]
+        rows, chosen = table.take(order[start:stop]), framed.take(order[start:stop])
+        if file_format == "tfrecord":
+            data, positions = chosen.values.data, chosen.bounds[:-1] + FRAME_HEAD
+        else:
+            data, positions = _array_record(chosen), np.zeros(len(rows), np.int64)
+        index = [rows[entry] + positions if entry in starts else rows[entry] for entry in task.entries]
         index_bytes = np.array(index, "<i4").tobytes()
-        name = paths.shard_name(step.job.about.name, task.split, recipe.file_format, number, task.shard_count)
+        name = paths.shard_name(step.job.about.name, task.split, file_format, number, task.shard_count)
         files.write(f"{step.work.staged}/{name}", data)
         files.write(f"{step.work.own_folder}/{paths.index_name(task.split, number)}", index_bytes)
         shards.append(Shard(len(rows), Checksum.of(data), Checksum.of(index_bytes)))
-    return Merged(task.split, shards, list(entries))
+    return Merged(task.split, shards, task.entries)
 
 
-def _batches(step: Step, task: Merge) -> Iterator[pa.RecordBatch]:
-    """From each spill, the examples of the task's shards."""
-    partitions = _partitions(step)
-    first = task.shards.start * partitions // task.shard_count
-    stop = -(-task.shards.stop * partitions // task.shard_count)
-    for name in step.work.shared("spill_names")[task.split]:
-        with _open_spill(f"{step.work.folder}/{name}") as file:
-            reader = pa.ipc.open_file(file)
-            # Joined at once, for a large build has very many batches of a few rows.
-            batch = pa.concat_batches([reader.get_batch(partition) for partition in range(first, stop)])
-        shards = _range_of(batch["#key"].to_numpy(), task.shard_count)
-        start, end = np.searchsorted(shards, [task.shards.start, task.shards.stop]).tolist()
-        yield batch[start:end]
+def _note_repeated_ids(tally: Tally, repeats: np.ndarray, table: np.ndarray, framed: Flat) -> None:
+    shown = repeats[:EXAMPLES_KEPT]
+    starts = framed.bounds[shown] + FRAME_HEAD + table[start_entry("id")][shown]
+    ids = Strings(*Flat.spliced(framed.values, starts, table["id"][shown])).arrow().to_pylist()
+    tally.add("noted", "the id of another example", ids, len(repeats))
 
 
-def _open_spill(path: str) -> IO[bytes]:
-    # Not mapped: the system maps far more than is touched, so every worker would hold most of every spill.
-    return files.open_to_read(path) if files.is_remote(path) else pa.OSFile(path)
-
-
-def _note_repeated_ids(
-    step: Step,
-    split: str,
-    serialized: pa.Array,
-    keys: np.ndarray,
-    entries: dict[str, np.ndarray],
-    order: np.ndarray,
-) -> None:
-    repeats = order[1:][keys[order[1:]] == keys[order[:-1]]]
-    starts, lengths = entries[start_entry("id")], entries["id"]
-    ids = [serialized[row].as_py()[starts[row] :][: lengths[row]].decode() for row in repeats[:5].tolist()]
-    step.tally(split).add("noted", "the id of another example", ids, len(repeats))
-
-
-def _array_record(serialized: pa.Array) -> tuple[memoryview, np.ndarray]:
+def _array_record(framed: Flat) -> memoryview:
     from array_record.python.array_record_module import ArrayRecordWriter
 
     with tempfile.TemporaryDirectory() as folder:
         writer = ArrayRecordWriter(f"{folder}/shard", "group_size:1")
-        for record in serialized.to_pylist():
-            writer.write(record)
+        for start, stop in pairwise(framed.bounds.tolist()):
+            writer.write(framed.values[start + FRAME_HEAD : stop - FRAME_TAIL].tobytes())
         writer.close()
-        return memoryview(files.read(f"{folder}/shard")), np.zeros(len(serialized), np.int64)
-
-
-def _partitions(step: Step) -> int:
-    return min(step.work.shared("chunk_count") // 4 + 1, MAX_PARTITIONS)
-
-
-def _range_of(keys: np.ndarray, ranges: int) -> np.ndarray:
-    """Which of `ranges` equal ranges of uint64 each key lies in."""
-    return ((keys >> 32) * np.uint64(ranges) >> 32).astype(np.int64)
+        return memoryview(files.read(f"{folder}/shard"))
 
 
 def _histogram(values: np.ndarray) -> dict[int, int]:

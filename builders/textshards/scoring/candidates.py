@@ -4,9 +4,8 @@ import json
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 
-from textshards.arrays.flat import Flat, bounds_of
+from textshards.arrays.flat import Flat
 from textshards.errors import InputError
 from textshards.scoring.answers import exact_and_f1
 from textshards.scoring.base import Outputs, Scored, Scores
@@ -35,13 +34,13 @@ def score(scored: Scored, outputs: Outputs, *, as_index: bool = False) -> Scores
     table = prepared.table(split, names).take(indices)
 
     count = prepared.manifest.longest("candidate_count")
-    real = _dense(_flat(table["cans_lengths"]), count) > 0
+    real = _dense(Flat.of(table["cans_lengths"]), count) > 0
     if given == ["scores"]:
         totals = _checked_scores(values, real, indices)
     else:
         lengths = prepared.index(split, ["length"])["length"][indices]
         weights = _softmax(values, lengths) if given == ["position_logits"] else values
-        totals = _sums(weights, _flat(table["mentions"]), count)
+        totals = _sums(weights, Flat.of(table["mentions"]), count)
     # Padding never wins, not even against a real candidate with the score -inf.
     best = np.where(real, totals, -np.inf).max(axis=1, keepdims=True)
     chosen = (real & (totals == best)).argmax(axis=1)
@@ -50,7 +49,7 @@ def score(scored: Scored, outputs: Outputs, *, as_index: bool = False) -> Scores
 
     metrics = {}
     if prepared.split(split).labelled:
-        right = _dense(_flat(table["y_true"]), count)[np.arange(len(chosen)), chosen]
+        right = _dense(Flat.of(table["y_true"]), count)[np.arange(len(chosen)), chosen]
         metrics["accuracy"] = float(right.sum() / len(positions))
         if is_record:
             golds = map(msgspec.json.decode, table["answers"].to_pylist())
@@ -61,7 +60,7 @@ def score(scored: Scored, outputs: Outputs, *, as_index: bool = False) -> Scores
 
 
 def oracle(scored: Scored) -> Outputs:
-    right = _flat(scored.prepared.table(scored.split, ["y_true"]).take(scored.positions)["y_true"])
+    right = Flat.of(scored.prepared.table(scored.split, ["y_true"]).take(scored.positions)["y_true"])
     count = scored.prepared.manifest.longest("candidate_count")
     return {"example_index": scored.positions, "scores": _dense(right, count)}
 
@@ -112,11 +111,6 @@ def _predictions(ids: list[str], answers: list[str] | list[int], is_record: bool
         return "".join(json.dumps({"idx": int(name), "label": answer}) + "\n" for name, answer in pairs)
     # Not through a dict, which would lose all but one of the examples that share an id.
     return "{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(answer)}" for name, answer in pairs) + "\n}\n"
-
-
-def _flat(lists: pa.ChunkedArray) -> Flat:
-    array = lists.combine_chunks()
-    return Flat(array.flatten().to_numpy(), bounds_of(array.value_lengths().to_numpy()))
 
 
 def _dense(rows: Flat, width: int) -> np.ndarray:

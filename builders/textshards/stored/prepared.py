@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from textshards import catalogue, files, text
-from textshards.arrays.arrow import binary
-from textshards.arrays.flat import bounds_of
+from textshards.arrays.arrow import binary, to_arrow
+from textshards.arrays.flat import Flat, bounds_of
 from textshards.errors import DataError, OptionError
 from textshards.stored import paths
 from textshards.stored.manifest import FORMAT_VERSION, Checksum, Manifest, Split, start_entry
@@ -196,17 +196,14 @@ class Prepared:
     def _column(self, name: str, data: bytes, index: dict[str, np.ndarray]) -> pa.Array:
         feature = self.manifest.features[name]
         if not feature.is_run:
-            return pa.array(index[name].view(np.float32) if feature.kind == "float" else index[name])
+            return to_arrow(index[name].view(np.float32) if feature.kind == "float" else index[name])
         dtype = np.dtype(feature.dtype if feature.kind == "ids" else np.uint8)
-        starts, lengths = index[start_entry(name)], index[name]
-        # Seen as strings, the shard alternates between what lies before a value and the value.
-        edges = np.append(0, np.stack([starts, starts + lengths * dtype.itemsize], axis=1))
-        runs = binary(data, edges).take(pa.array(np.arange(1, len(edges), 2)))
+        sizes = index[name] * dtype.itemsize
+        runs = Flat.spliced(np.frombuffer(data, np.uint8), index[start_entry(name)], sizes)
         if feature.kind == "text":
-            return runs.view(pa.large_string())
-        bounds = bounds_of(lengths)
-        items = pa.Array.from_buffers(pa.from_numpy_dtype(dtype), bounds[-1], [None, runs.buffers()[2]])
-        return pa.LargeListArray.from_arrays(pa.array(bounds), items)
+            return binary(*runs).view(pa.large_string())
+        items = to_arrow(runs.values.view(dtype))
+        return pa.LargeListArray.from_arrays(to_arrow(runs.bounds // dtype.itemsize), items)
 
 
 def open_prepared(dataset: Dataset, data_dir: files.PathLike | None = None) -> Prepared:

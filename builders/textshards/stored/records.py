@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from textshards.arrays.arrow import binary, to_arrow
+from textshards.arrays.arrow import binary, from_binary, joined, to_arrow
 from textshards.arrays.flat import Flat, bounds_of
 from textshards.formats.tfrecord import FRAME_HEAD, checksums, frame_head
 from textshards.stored.manifest import Feature, start_entry
@@ -45,7 +45,7 @@ def serialize(
     for name, feature in features.items():
         if feature.is_run:
             index[start_entry(name)] += _sizes(head)
-    return _join(head, *pieces), {name: values.astype(np.int32) for name, values in index.items()}
+    return joined(head, *pieces), {name: values.astype(np.int32) for name, values in index.items()}
 
 
 def serialize_lists(columns: Mapping[str, Flat | pa.Array]) -> pa.Array:
@@ -57,16 +57,15 @@ def serialize_lists(columns: Mapping[str, Flat | pa.Array]) -> pa.Array:
             _for_each(_sizes(payload), functools.partial(_feature_head, name, _LIST_FIELDS[kind])),
             payload,
         ]
-    return _join(
+    return joined(
         _for_each(np.sum(list(map(_sizes, pieces)), axis=0), functools.partial(_field_head, 1)), *pieces
     )
 
 
-def frame(records: pa.Array) -> tuple[memoryview, np.ndarray]:
-    """The bytes of a TFRecord file, and where in it each record begins."""
-    framed = _join(_for_each(_sizes(records), frame_head), records, _fixed(checksums(records.to_pylist())))
-    bounds = np.frombuffer(framed.buffers()[1], np.int64, len(framed) + 1)
-    return memoryview(framed.buffers()[2]).cast("B")[: bounds[-1]], bounds[:-1] + FRAME_HEAD
+def frame(records: pa.Array) -> Flat:
+    """The bytes of a TFRecord file, in a row for each record with its head and tail."""
+    heads, tails = _for_each(_sizes(records), frame_head), _fixed(checksums(records.to_pylist()))
+    return Flat(*from_binary(joined(heads, records, tails)))
 
 
 def count(data: bytes) -> int:
@@ -76,10 +75,6 @@ def count(data: bytes) -> int:
         position += FRAME_HEAD + struct.unpack_from("<Q", data, position)[0] + 4
         found += 1
     return found
-
-
-def framed_size(records: pa.Array) -> int:
-    return int(_sizes(records).sum()) + (FRAME_HEAD + 4) * len(records)
 
 
 def _payload(feature: Feature, column: Column) -> tuple[pa.Array, np.ndarray]:
@@ -97,8 +92,8 @@ def _payload(feature: Feature, column: Column) -> tuple[pa.Array, np.ndarray]:
 
 
 def _varints(rows: Flat) -> pa.Array:
-    each = _for_each(rows.values, _varint)
-    return binary(each.buffers()[2], np.frombuffer(each.buffers()[1], np.int64)[rows.bounds])
+    data, bounds = from_binary(_for_each(rows.values, _varint))
+    return binary(data, bounds[rows.bounds])
 
 
 def _sizes(array: pa.Array) -> np.ndarray:
@@ -107,10 +102,6 @@ def _sizes(array: pa.Array) -> np.ndarray:
 
 def _fixed(values: np.ndarray) -> pa.Array:
     return binary(values, np.arange(len(values) + 1) * values.itemsize)
-
-
-def _join(*pieces: pa.Array) -> pa.Array:
-    return pc.binary_join_element_wise(*pieces, binary(b"", np.zeros(2))[0])
 
 
 def _for_each(numbers: np.ndarray, make: Callable[[int], bytes]) -> pa.Array:

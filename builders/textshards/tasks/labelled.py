@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from textshards.arrays import Array, Ops, Ragged
-from textshards.arrays.flat import Flat
 from textshards.stored.manifest import Feature
 from textshards.tally import Tally
 from textshards.tasks import labels
@@ -16,6 +15,7 @@ from textshards.tasks.base import Chunk, Context, Survey, Task
 from textshards.tasks.labels import Declared
 from textshards.tasks.layout import Spec
 from textshards.text.base import Template, Texts, Tokenizer
+from textshards.text.strings import Strings
 
 
 class Labelled(Task, frozen=True, kw_only=True):
@@ -62,8 +62,11 @@ def encode_texts(
     if tokenizer is None:
         column, lengths = texts, pc.utf8_length(texts).to_numpy()
     else:
-        tokens = Flat(*tokenizer.encode_batch(texts)[:2])
-        column, lengths = tokens.wrap(template.before, template.after), tokens.lengths
+        strings = Strings.of(texts)
+        distinct, which = strings.without_repeats()
+        tokens = tokenizer.encode_batch(distinct).rows
+        column, lengths = tokens.wrap(template.before, template.after), tokens.lengths[which]
+        column = column if distinct is strings else column.take(which)
     empty = np.flatnonzero(lengths == 0)
     tally.add("noted", "an empty text", ids.take(pa.array(empty[:5])).to_pylist(), len(empty))
     return column, lengths

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from textshards.arrays.flat import Flat
 from textshards.errors import OptionError
 from textshards.text.strings import Strings, Texts, spaced_words
 
@@ -28,6 +29,10 @@ class Tokens(NamedTuple):
     begins: np.ndarray | None = None  # int32 [tokens]: the first character (code point) within its text
     ends: np.ndarray | None = None  # int32 [tokens]: one past the last
     continues: np.ndarray | None = None  # bool [tokens]: the token goes on with the word before it
+
+    @property
+    def rows(self) -> Flat:
+        return Flat(self.ids, self.bounds)
 
 
 class Template(NamedTuple):

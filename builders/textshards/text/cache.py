@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable
 from itertools import repeat
 
 import numpy as np
-import pyarrow as pa
 
-from textshards.arrays.arrow import to_arrow
+from textshards.arrays.arrow import binary, from_binary, to_arrow
 from textshards.text.base import Tokens
 from textshards.text.strings import Strings
 
@@ -64,11 +63,9 @@ class Cache:
         missed = np.flatnonzero(entries == 0)
         if len(missed):
             entries[missed] = self._ask(pieces.take(missed))
-        buffers = [None, pa.py_buffer(self._bounds.values), pa.py_buffer(self._records.values)]
-        table = pa.Array.from_buffers(pa.large_binary(), len(self._bounds.values) - 1, buffers)
-        _, bounds, records = table.take(to_arrow(entries)).buffers()
-        starts = np.frombuffer(bounds, np.int64, len(entries) + 1)
-        return np.frombuffer(records, self._record, starts[-1] // self._record.itemsize), starts
+        table = binary(self._records.values, self._bounds.values)
+        records, starts = from_binary(table.take(to_arrow(entries)))
+        return records.view(self._record), starts
 
     def _probe(self, pieces: Strings) -> np.ndarray:
         """int32 [n]: each piece's entry, or 0 if the hash table does not have it."""

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from textshards.arrays.arrow import from_arrow, to_arrow
+from textshards.arrays.arrow import from_arrow, from_binary, to_arrow
 from textshards.arrays.flat import bounds_of
 
 Test = Callable[[str], bool]  # of one character
@@ -42,9 +42,7 @@ class Strings:
             array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
         if array.null_count:
             array = array.fill_null(Strings.of([""]).arrow()[0])
-        _, offsets, data = array.buffers()
-        bounds = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
-        return Strings(np.frombuffer(data or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0])
+        return Strings(*from_binary(array))
 
     def __len__(self) -> int:
         return len(self.bounds) - 1
@@ -59,6 +57,17 @@ class Strings:
         """The distinct strings in order of first occurrence, and int32 [n]: which of them each string is."""
         encoded = self.arrow().dictionary_encode()
         return encoded.dictionary, from_arrow(encoded.indices, np.int32)
+
+    def without_repeats(self) -> tuple["Strings", np.ndarray]:
+        """Leaves out each string that equals the one before, as a premise does in its several pairs.
+
+        Also returns which of the kept strings each one is.
+        """
+        import pyarrow.compute as pc  # slow to import, which reading prepared data should not pay
+
+        rows, fresh = self.arrow(), np.ones(len(self), np.uint8)
+        fresh[1:] = from_arrow(pc.not_equal(rows[1:], rows[:-1]).cast("uint8"), np.uint8)
+        return self if fresh.all() else self.take(np.flatnonzero(fresh)), np.cumsum(fresh, dtype=np.int64) - 1
 
     @functools.cached_property
     def wide(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -151,6 +160,26 @@ def ends_in_space(pieces: Strings) -> np.ndarray:
         _, lasts, wide_points = pieces.wide
         points[wide] = wide_points[np.searchsorted(lasts, ends[wide])]
     return _SPACE[points].view(bool)
+
+
+def single_spaced(strings: Strings) -> Strings:
+    """`" ".join(text.split())` of each. Those that are so already are found without a Python loop."""
+    data, bounds = strings.data, strings.bounds
+    spaces = data == ord(" ")
+    odd = data < ord(" ")
+    odd[1:] |= spaces[1:] & spaces[:-1]
+    filled = np.flatnonzero(np.diff(bounds))
+    for edges in (bounds[filled], bounds[filled + 1] - 1):
+        odd[edges] |= spaces[edges]
+    firsts, _, points = strings.wide
+    odd[firsts] = _SPACE[points]
+    rows = filled[np.logical_or.reduceat(odd, bounds[filled])]
+    if not len(rows):
+        return strings
+    mended = Strings.of([" ".join(text.split()) for text in strings.take(rows).arrow().to_pylist()])
+    places = np.arange(len(strings))
+    places[rows] = len(strings) + np.arange(len(rows))
+    return Strings.of(pa.concat_arrays([strings.arrow(), mended.arrow()])).take(places)
 
 
 def spaced_words(strings: Strings) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -70,12 +71,18 @@ class WordsTokenizer(PieceTokenizer):
     def lookup(self, words: Texts) -> np.ndarray:
         """The id of each word as it is, or else lower-cased, capitalised or upper-cased, or else 1."""
         distinct, which = Strings.of(words).distinct()
-        find = self._ids.get
-        ids = [
-            find(word) or find(word.lower()) or find(word.capitalize()) or find(word.upper(), UNKNOWN_ID)
-            for word in distinct.to_pylist()
+        return self.lookup_distinct(distinct)[0].take(which)
+
+    def lookup_distinct(self, words: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """The ids, and the positions of the words that the vocabulary does not hold letter for letter."""
+        find, spellings = self._ids.get, words.to_pylist()
+        ids = np.fromiter(map(find, spellings, repeat(0)), self.dtype, len(spellings))
+        others = np.flatnonzero(ids == 0)
+        ids[others] = [
+            find(word.lower()) or find(word.capitalize()) or find(word.upper(), UNKNOWN_ID)
+            for word in map(spellings.__getitem__, others.tolist())
         ]
-        return np.array(ids, self.dtype).take(which)
+        return ids, others
 
     @functools.cached_property
     def words(self) -> list[str]:

@@ -18,6 +18,9 @@ from textshards.formats.qa.records import (
 )
 from textshards.tally import Tally
 
+# Each question is stored with its context, so the records are several times the size of the file.
+_PIECE_BYTES = 1 << 20
+
 
 class _Question(msgspec.Struct, gc=False):
     question: str
@@ -44,7 +47,7 @@ _decode = msgspec.json.Decoder(_Question, strict=False).decode
 class Squad:
     def cut(self, members: Iterator[Member]) -> Iterator[json_array.Piece]:
         for member in members:
-            yield from json_array.cut(member, keys=("data",))
+            yield from json_array.cut(member, keys=("data",), size=_PIECE_BYTES)
 
     def parse(self, piece: json_array.Piece, tally: Tally) -> list[Question]:
         questions = []

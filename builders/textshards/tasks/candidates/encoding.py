@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+import pyarrow.compute as pc
 
+from textshards.arrays.arrow import from_arrow, to_arrow
 from textshards.arrays.flat import Flat
 from textshards.formats import columns
 from textshards.stored.manifest import Feature
@@ -46,9 +48,11 @@ def encode(
     """`rights` holds each question's right candidates."""
     tokenizer = context.tokenizer
     assert isinstance(tokenizer, WordsTokenizer)
-    words = worded.words.to_pylist()
-    word_ids = tokenizer.lookup(worded.words)
-    spellings = characters.spelling_rows(words, tokenizer, context.attachment)
+    word_ids, others = tokenizer.lookup_distinct(worded.words)
+    spellings = np.zeros(len(word_ids), np.int32)
+    spellings[others] = characters.spelling_rows(
+        worded.words.take(to_arrow(others)).to_pylist(), tokenizer, context.attachment
+    )
     contexts, questions = worded.joined(worded.passages), worded.joined(worded.questions)
     candidates, slots = worded.texts.take(worded.candidates.values), worded.candidates.bounds
     owners = np.repeat(np.arange(len(worded)), np.diff(slots))
@@ -56,7 +60,9 @@ def encode(
     y_true = np.zeros(slots[-1], np.uint8)
     y_true[[slot + at for slot, right in zip(slots.tolist(), rights, strict=False) for at in right]] = 1
 
-    compared = _folded(words, contexts, candidates) if ignore_case else (contexts, candidates)
+    compared = (
+        _folded(worded.words.to_pylist(), contexts, candidates) if ignore_case else (contexts, candidates)
+    )
     found, positions = mentions.find(compared[0], compared[1], owners)
     positions -= contexts.bounds[owners[found]]
     is_answer = y_true[found] == 1
@@ -87,7 +93,8 @@ def encode(
         "candidates": columns.utf8_strings([as_json(row.candidates) for row in worded.rows]),
         "answers": columns.utf8_strings([as_json(row.answers) for row in worded.rows]),
     }
-    longest_words = _largest(_mapped(np.fromiter(map(len, words), np.int32, len(words)), worded.texts))
+    word_lengths = from_arrow(pc.utf8_length(worded.words), np.int64)
+    longest_words = _largest(_mapped(word_lengths, worded.texts))
     sizes = {
         "length": contexts.lengths,
         "answer_length": answer_length,  # the shortest cut that keeps a word of a right answer; 0 if none can

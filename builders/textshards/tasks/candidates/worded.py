@@ -1,9 +1,8 @@
 """A chunk's questions, split into words once. Every later stage works on numbers that stand for strings."""
 
 import dataclasses
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain, count
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from textshards.arrays.arrow import to_arrow
 from textshards.arrays.flat import Flat, bounds_of
 from textshards.formats.candidates import Question
 from textshards.text import split_words
-from textshards.text.strings import Strings
+from textshards.text.strings import Strings, bounds_by_length
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,15 +62,11 @@ def split(questions: Sequence[Question], *, tokenized: bool) -> Worded:
         [(question.question,) for question in questions],
         [question.candidates for question in questions],
     )
-    places: dict[str, int] = defaultdict(count().__next__)
-    numbered = [
-        Flat(
-            np.fromiter(map(places.__getitem__, chain.from_iterable(part)), np.int32),
-            bounds_of(np.fromiter(map(len, part), np.int64, len(part))),
-        )
-        for part in parts
-    ]
-    found = split_words(list(places), tokenized=tokenized)
+    texts = pa.array(list(chain.from_iterable(chain.from_iterable(parts))), pa.large_string())
+    distinct, places = Strings.of(texts).distinct()
+    bounds = [bounds_by_length(part) for part in parts]
+    numbered = map(Flat, np.split(places, np.cumsum([each[-1] for each in bounds])), bounds)
+    found = split_words(distinct, tokenized=tokenized)
     words, which = Strings.of(found.words).distinct()
     rows = [Question(q.kind, q.id, (), "", q.candidates, q.answers, q.file, q.line) for q in questions]
     return Worded(rows, words, Flat(which, found.bounds), *numbered)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from textshards.arrays.flat import Flat, bounds_of, ranges
+from textshards.arrays.flat import Flat
 from textshards.errors import InputError, OptionError
 from textshards.files import is_folder
 from textshards.files import size as size_of
@@ -197,7 +197,7 @@ class Segments(Texts, frozen=True, kw_only=True):
     ) -> passages.Wanted:
         used, prefix = np.unique(pairs.query, return_inverse=True)
         queries = pairs.queries.take(columns.integers(used))
-        tokens = Flat(*required(context.tokenizer, self.name).encode_batch(queries["text"])[:2])
+        tokens = required(context.tokenizer, self.name).encode_batch(queries["text"]).rows
         parts = (
             queries["id"].take(columns.integers(prefix)).combine_chunks(),
             names.take(columns.integers(pairs.document)),
@@ -208,10 +208,8 @@ class Segments(Texts, frozen=True, kw_only=True):
         lengths = np.minimum(tokens.lengths, max(part - len(template.before + template.between), 0))
         reason = f"queries of more than {part} tokens"
         passages.count_ids(context.tally(split), "cut", reason, ids, (lengths < tokens.lengths)[prefix])
-        kept = Flat(tokens.values[ranges(tokens.bounds[:-1], lengths)], bounds_of(lengths))
-        return passages.Wanted(
-            split, ids, pairs.label, kept.wrap(template.before, template.between), prefix, pairs.document
-        )
+        prefixes = tokens.first(lengths).wrap(template.before, template.between)
+        return passages.Wanted(split, ids, pairs.label, prefixes, prefix, pairs.document)
 
     def _examples(
         self,
@@ -225,7 +223,7 @@ class Segments(Texts, frozen=True, kw_only=True):
         cut = passages.cut_passages(
             names, texts, words=self.passage_words, overlap=self.overlap, most=self.max_segments
         )
-        tokens = Flat(*required(context.tokenizer, self.name).encode_batch(cut.texts)[:2])
+        tokens = required(context.tokenizer, self.name).encode_batch(cut.texts).rows
         for each in wanted:
             tally = context.tally(each.split)
             yield from passages.make_examples(

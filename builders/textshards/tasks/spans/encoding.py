@@ -50,7 +50,7 @@ class Encoder:
         )
         assert tokenizer.pair
         self.pair = tokenizer.pair
-        self.closing = np.array(tokenizer.pair.after * task.closing_separator, tokenizer.dtype)
+        self.closing = tokenizer.pair.after * task.closing_separator
 
     def encode(
         self, split: str, questions: Sequence[Question], homes: np.ndarray, features: Collection[str]
@@ -62,8 +62,9 @@ class Encoder:
         owners, paragraphs, blocks = self._cut(homes, prefixes.lengths)
         block_bounds = owners.searchsorted(np.arange(len(questions) + 1))
         prefix_lengths = prefixes.lengths[owners]
-        lengths = prefix_lengths + blocks.ends - blocks.starts + len(self.closing)
-        token_starts = bounds_of(lengths)
+        stretches = Flat.spliced(documents.ids, blocks.starts, blocks.ends - blocks.starts)
+        tokens = stretches.wrap(prefixes.take(owners), self.closing)
+        lengths = tokens.lengths
 
         types = np.array([question.type for question in questions])
         answers = self._answers(self.locator.locate(questions, homes.tolist()), owners, blocks)
@@ -75,11 +76,11 @@ class Encoder:
         annotations, counts = self._annotations((answers, entities, sentences), owners, prefix_lengths)
 
         table = Block(
-            token_starts[:-1] - token_starts[block_bounds[owners]],
+            tokens.bounds[:-1] - tokens.bounds[block_bounds[owners]],
             lengths,
             prefix_lengths,
             blocks.starts - documents.token_bounds[homes[owners]],
-            blocks.ends - blocks.starts,
+            stretches.lengths,
             paragraphs - documents.paragraph_bounds[homes[owners]],
             supporting,
             annotations.bounds[:-1] - annotations.bounds[block_bounds[owners]],
@@ -87,7 +88,7 @@ class Encoder:
         )
         columns: dict[str, Column] = {
             "id": Strings.of(self.ids).arrow(),
-            "token_ids": Flat(self._tokens(prefixes, owners, blocks), token_starts[block_bounds]),
+            "token_ids": Flat(tokens.values, tokens.bounds[block_bounds]),
             "blocks": Flat(np.stack(table, axis=1).ravel(), block_bounds * len(table)),
             "annotations": Flat(annotations.values, annotations.bounds[block_bounds]),
             "answer_type": types,
@@ -111,12 +112,11 @@ class Encoder:
 
     def _prefixes(self, questions: Sequence[Question]) -> Flat:
         pair = self.pair
-        tokens = self.tokenizer.encode_batch([question.text.strip() for question in questions])
+        texts = self.tokenizer.encode_batch([question.text.strip() for question in questions]).rows
         length, specials = self.task.block_length, len(pair.before) + len(pair.between) + len(self.closing)
         limit = min(QUESTION_TOKENS, length // 2, length - specials - 1)
-        texts = Flat(tokens.ids, tokens.bounds)
         self._count("cut", f"questions longer than {limit} tokens", np.flatnonzero(texts.lengths > limit))
-        return _first(texts, limit).wrap(pair.before, pair.between)
+        return texts.first(limit).wrap(pair.before, pair.between)
 
     def _summaries(self, homes: np.ndarray) -> Flat:
         before, _, after, _ = self.tokenizer.single
@@ -124,11 +124,11 @@ class Encoder:
         tokens = self.tokenizer.encode_batch(
             [(self.documents.items[home].summary or "").strip() for home in wanted]
         )
-        texts, limit = Flat(tokens.ids, tokens.bounds), self.task.block_length - len(before) - len(after)
+        texts, limit = tokens.rows, self.task.block_length - len(before) - len(after)
         self._count(
             "cut", f"summaries longer than {limit} tokens", np.flatnonzero(texts.lengths[which] > limit)
         )
-        return _first(texts, limit).wrap(before, after).take(which)
+        return texts.first(limit).wrap(before, after).take(which)
 
     def _cut(self, homes: np.ndarray, prefix_lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, Blocks]:
         """Each block's question, paragraph and tokens. Even an empty document makes one block."""
@@ -154,17 +154,6 @@ class Encoder:
         )
         blocks = cut_blocks(starts, ends, room[owners], overlap[owners], documents.offsets.continues)
         return owners[blocks.stretches], paragraphs[blocks.stretches], blocks
-
-    def _tokens(self, prefixes: Flat, owners: np.ndarray, blocks: Blocks) -> np.ndarray:
-        size, closing = self.closing.itemsize, self.closing.tobytes()
-        heads, tokens = prefixes.values.tobytes(), self.documents.ids.data.cast("B")
-        edges = np.stack(
-            [prefixes.bounds[owners], prefixes.bounds[owners + 1], blocks.starts, blocks.ends], axis=1
-        )
-        parts = (
-            part for a, b, c, d in (edges * size).tolist() for part in (heads[a:b], tokens[c:d], closing)
-        )
-        return np.frombuffer(b"".join(parts), self.closing.dtype)
 
     def _answers(self, located: Marks, owners: np.ndarray, blocks: Blocks) -> Marks:
         spans = self.documents.covering(located)
@@ -234,8 +223,3 @@ class Encoder:
         """Counts one case for each item of `questions`."""
         examples = [self.ids[number] for number in np.unique(questions)[:EXAMPLES_KEPT]]
         self.tally.add(kind, reason, examples, len(questions))
-
-
-def _first(rows: Flat, count: int) -> Flat:
-    lengths = np.minimum(rows.lengths, count)
-    return Flat(rows.values[ranges(rows.bounds[:-1], lengths)], bounds_of(lengths))

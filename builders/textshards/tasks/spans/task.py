@@ -11,7 +11,7 @@ from textshards.errors import InputError, OptionError
 from textshards.formats import qa
 from textshards.formats.base import Format, Input, Source
 from textshards.formats.qa import narrative
-from textshards.formats.qa.records import AnswerType, Question
+from textshards.formats.qa.records import AnswerType, Question, Questions
 from textshards.stored.manifest import Feature
 from textshards.tally import Tally
 from textshards.tasks.base import TRAIN, Chunk, Context, Examples, Survey, Task, required
@@ -80,7 +80,7 @@ class Spans(Task, frozen=True, kw_only=True):
         if role in evidence.FORMATS:
             return [], evidence.put_aside(records, context)
         documents = {question.document for question in records}
-        return records, Seen(
+        return Questions(records), Seen(
             {question.format for question in records},
             any(question.answers or question.type is not None for question in records),
             any(
