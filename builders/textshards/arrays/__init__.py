@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 Array = Any  # a NumPy array or a TensorFlow tensor
+Field = Any  # an Array, or in NumPy a `Deferred`
 
 
 @dataclasses.dataclass(slots=True)
@@ -50,11 +51,25 @@ class Ops(Protocol):
         The parts have one dtype, and the caller keeps their total length within `width`.
         """
 
-    def flatten(self, runs: Ragged) -> tuple[Array, Array]:
-        """For [n] runs, the run that each item belongs to and the item itself, both [items]."""
+    def flatten(self, runs: Ragged) -> Array:
+        """The items of [n] runs, end to end."""
 
-    def scatter(self, positions: Array, values: Array, size: Array, dtype: str) -> Array:
-        """[size] zeros, with each of `values` [n] (or that one number) added at its position."""
+    def owners(self, lengths: Array) -> Array:
+        """For runs of these lengths that lie end to end, the run that each item belongs to."""
+
+    def scatter(self, positions: Array, values: Array, size: Array) -> Array:
+        """[size] zeros, with each of `values` [n] added at its position."""
+
+    # The next three make a large field of a batch from little. Nothing further can be computed from one.
+
+    def look_up(self, table: Array, positions: Array) -> Field:
+        """Like `take`, as int32. The table may be a NumPy array."""
+
+    def marks(self, lengths: Array, positions: Array, shape: Sequence[int]) -> Field:
+        """[n, *shape]: row i is 1 at the next `lengths[i]` flat positions, but for those past its end."""
+
+    def counts(self, runs: Ragged, size: int) -> Field:
+        """float32 [n, size]: how often each number occurs in each run."""
 
     def mask(self, lengths: Array, width: int) -> Array:
         """[..., width]: 1 before each length, from 0 to `width`, and 0 after it."""

@@ -21,11 +21,13 @@ class Flat(NamedTuple):
     @classmethod
     def spliced(cls, values: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> "Flat":
         """Row i is `values[starts[i]:][:lengths[i]]`. The caller keeps each within `values`."""
-        # Seen as strings, the values alternate between the way to a row and the row. Arrow copies the rows.
-        edges = np.zeros(2 * len(starts) + 1, np.int64)
-        edges[1::2], edges[2::2] = starts, starts + lengths
+        # Seen as strings, the values alternate between the way to a row and the row, which Arrow copies.
+        # It reserves memory by the mean size of the strings, which it takes from the very last edge.
+        edges = np.zeros(2 * len(starts) + 2, np.int64)
+        edges[1:-1:2], edges[2::2] = starts, starts + lengths
+        edges[-1] = min(2 * (lengths.sum() + lengths.max(initial=0)), len(values))
         strings = binary(np.ascontiguousarray(values), edges * values.itemsize)
-        data, bounds = from_binary(strings.take(to_arrow(np.arange(1, len(edges), 2))))
+        data, bounds = from_binary(strings.take(to_arrow(np.arange(1, len(edges) - 1, 2))))
         return cls(data.view(values.dtype), bounds // values.itemsize)
 
     @property

@@ -1,11 +1,19 @@
 """The primitives in NumPy. Rows are copied whole, as single items, straight from the shards' bytes."""
 
 import functools
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from textshards.arrays import Array, Ragged
+from textshards.arrays.flat import Flat, bounds_of
+
+# A field of several steps. Given the rows of one, it writes each step's array only when that is asked for:
+# into memory that is still in the processor's cache, which those of all the steps together would not be.
+Deferred = Callable[[int], Iterator[np.ndarray]]
 
 
 class NumpyOps:
@@ -66,16 +74,32 @@ class NumpyOps:
             np.copyto(values, fill, where=mask == 0)
         return values, mask
 
-    def flatten(self, runs: Ragged) -> tuple[Array, Array]:
-        data, sizes = memoryview(runs.data), runs.lengths * runs.dtype.itemsize
-        edges = zip(runs.starts.tolist(), (runs.starts + sizes).tolist(), strict=True)
-        items = np.frombuffer(b"".join([data[start:end] for start, end in edges]), runs.dtype)
-        return np.repeat(self.arange(len(sizes)), runs.lengths), items.astype(np.int32)
+    def flatten(self, runs: Ragged) -> Array:
+        return _items(runs).astype(np.int32)
 
-    def scatter(self, positions: Array, values: Array, size: Array, dtype: str) -> Array:
-        sums = np.zeros(size, dtype)
-        np.add.at(sums, positions, np.asarray(values, dtype))
+    def owners(self, lengths: Array) -> Array:
+        return np.repeat(self.arange(len(lengths)), lengths)
+
+    def scatter(self, positions: Array, values: Array, size: Array) -> Array:
+        sums = np.zeros(size, np.int32)
+        np.add.at(sums, positions, values)
         return sums
+
+    def look_up(self, table: Array, positions: Array) -> Deferred:
+        def by_step(rows: int) -> Iterator[np.ndarray]:
+            parts = positions.reshape(-1, rows, *positions.shape[1:])
+            return (table.take(part, axis=0).astype(np.int32, copy=False) for part in parts)
+
+        return by_step
+
+    def marks(self, lengths: Array, positions: Array, shape: Sequence[int]) -> Deferred:
+        size = math.prod(shape)
+        reached = positions < size
+        kept = np.diff(bounds_of(reached)[bounds_of(lengths)])
+        return functools.partial(_dense, kept, positions[reached], shape, np.int32(1), np.ndarray.put)
+
+    def counts(self, runs: Ragged, size: int) -> Deferred:
+        return functools.partial(_dense, runs.lengths, _items(runs), [size], np.float32(1), np.add.at)
 
     def mask(self, lengths: Array, width: int) -> Array:
         return _mask(lengths, width, np.dtype(np.int32))
@@ -106,6 +130,26 @@ class NumpyOps:
 
 
 NUMPY = NumpyOps()
+
+
+def _items(runs: Ragged) -> np.ndarray:
+    return Flat.spliced(runs.data, runs.starts, runs.lengths * runs.dtype.itemsize).values.view(runs.dtype)
+
+
+def _dense(
+    lengths: np.ndarray, positions: np.ndarray, shape: Sequence[int], one: Any, enter: Callable, rows: int
+) -> Iterator[np.ndarray]:
+    """Step by step, zeros into which `one` is entered at the positions of each row."""
+    size = math.prod(shape)
+    places = np.repeat(np.arange(len(lengths)) % rows * size, lengths)
+    places += positions
+
+    def of_step(start: int, stop: int) -> np.ndarray:
+        values = np.zeros(rows * size, one.dtype)
+        enter(values, places[start:stop], one)
+        return values.reshape(rows, *shape)
+
+    return itertools.starmap(of_step, itertools.pairwise(bounds_of(lengths)[::rows].tolist()))
 
 
 def _windows(buffer: np.ndarray, size: int) -> np.ndarray:

@@ -1,12 +1,16 @@
 """The primitives as TensorFlow graph operations. Runs stay byte strings until they are padded."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from textshards.arrays import Array, Ragged
+
+# A table up to this size is stored in the graph as int32, which spares each batch a pass.
+_WIDENED_ITEMS = 1 << 22
 
 
 class TensorflowOps:
@@ -39,20 +43,33 @@ class TensorflowOps:
         total = _spread(sum((part.lengths for part in parts[1:]), parts[0].lengths), rows)
         return tf.cast(values, tf.int32), self.mask(total, width)
 
-    def flatten(self, runs: Ragged) -> tuple[Array, Array]:
-        items = tf.io.decode_raw(tf.strings.reduce_join(_strings(runs)), runs.dtype)
-        splits = tf.concat([[0], tf.cumsum(runs.lengths)], 0)
-        # tf.repeat goes through a dense mask. A ragged range steps by 1, so its start is taken off again.
-        rows = tf.range(tf.size(runs.lengths))
-        shifted = tf.ragged.range(splits[:-1] + rows, splits[1:] + rows).flat_values
-        return shifted - tf.range(splits[-1]), tf.cast(items, tf.int32)
+    def flatten(self, runs: Ragged) -> Array:
+        return tf.cast(tf.io.decode_raw(tf.strings.reduce_join(_strings(runs)), runs.dtype), tf.int32)
 
-    def scatter(self, positions: Array, values: Array, size: Array, dtype: str) -> Array:
-        # One row of a ragged bincount is a plain loop, ten times as fast as scatter_nd.
-        weights = tf.broadcast_to(tf.cast(values, dtype), tf.shape(positions))
+    def owners(self, lengths: Array) -> Array:
+        # tf.repeat goes through a dense mask.
+        ends = tf.cumsum(lengths)
+        return tf.searchsorted(ends, tf.range(ends[-1]), side="right")
+
+    def scatter(self, positions: Array, values: Array, size: Array) -> Array:
         splits = tf.stack([0, tf.size(positions, tf.int64)])
-        sums = tf.raw_ops.RaggedBincount(splits=splits, values=positions, size=size, weights=weights)
-        return tf.reshape(sums, [-1])
+        return tf.reshape(_bincount(splits=splits, values=positions, size=size, weights=values), [-1])
+
+    def look_up(self, table: Array, positions: Array) -> Array:
+        if isinstance(table, np.ndarray) and table.size <= _WIDENED_ITEMS:
+            table = table.astype(np.int32)
+        return tf.cast(tf.gather(table, positions), tf.int32)
+
+    def marks(self, lengths: Array, positions: Array, shape: Sequence[int]) -> Array:
+        size, none = math.prod(shape), np.zeros(0, np.int32)
+        marks = _bincount(
+            splits=_splits(lengths), values=positions, size=size, weights=none, binary_output=True
+        )
+        return tf.reshape(marks, [-1, *shape])
+
+    def counts(self, runs: Ragged, size: int) -> Array:
+        none = np.zeros(0, np.float32)
+        return _bincount(splits=_splits(runs.lengths), values=self.flatten(runs), size=size, weights=none)
 
     def mask(self, lengths: Array, width: int) -> Array:
         if width <= 512:  # one copy per row, where the table is small enough to embed
@@ -83,6 +100,13 @@ class TensorflowOps:
 
 
 TENSORFLOW = TensorflowOps()
+
+# A plain loop, ten times as fast as scatter_nd. It passes over the values from `size` on.
+_bincount = tf.raw_ops.RaggedBincount
+
+
+def _splits(lengths: Array) -> Array:
+    return tf.pad(tf.cumsum(tf.cast(lengths, tf.int64)), [[1, 0]])
 
 
 def _strings(runs: Ragged) -> Array:

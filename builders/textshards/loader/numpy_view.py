@@ -1,30 +1,29 @@
 """Batches as NumPy arrays. Nothing here imports TensorFlow."""
 
-import collections
 import contextlib
 import functools
 import itertools
 import math
-import mmap
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
 
 import numpy as np
 
+from textshards.loader import memory
 from textshards.loader.plan import Window
 from textshards.loader.schedule import Loaded, Schedule, Span
 from textshards.stored.prepared import ShardFiles
 from textshards.tasks.layout import Spec
+from textshards.threads import ahead
 
 Batch = dict[str, np.ndarray]
-T = TypeVar("T")
 
-# NumPy releases the GIL in its large copies, so two threads nearly double the rate. That takes calls of
-# several megabytes, a few of which are then in memory at once: under a small budget, one thread does it all.
+# Several steps are collated at once, to share the cost of each call. NumPy releases the GIL in large
+# copies, so threads raise the rate. They keep a few calls in memory, so under a small budget there are none.
 THREADS = 2
 BUDGET_FOR_THREADS = 128 << 20
+BYTES_WITH_THREADS = 8 << 20
 BYTES_WITHOUT_THREADS = 2 << 20
 
 
@@ -39,32 +38,37 @@ class NumpyView:
         self.schedule = schedule
         self.shards = shards
         self.lengths = list(specs)
-        self.threaded = schedule.layout.threaded and budget >= BUDGET_FOR_THREADS
-        at_once = schedule.layout.bytes_at_once if self.threaded else BYTES_WITHOUT_THREADS
+        # The caller's own thread writes the deferred fields, and so counts as one.
+        self.threads = THREADS - schedule.layout.defers if budget >= BUDGET_FOR_THREADS else 0
+        at_once = BYTES_WITH_THREADS if self.threads else BYTES_WITHOUT_THREADS
         sizes = [
             sum(math.prod(s.shape) * s.dtype.itemsize for s in fields.values()) for fields in specs.values()
         ]
-        self.steps_at_once = [max(1, at_once // size) for size in sizes]
         self.call_bytes = max(at_once, *sizes)
+        if schedule.layout.defers:  # a step then holds a small part of its batch, or a few times its records
+            record = sum(s.records.checksum.size for s in shards) // sum(s.examples for s in shards)
+            sizes = [max(size // 8, 4 * record * schedule.row_count) for size in sizes]
+        self.steps_at_once = [max(1, at_once // size) for size in sizes]
         self._whole: Loaded | None = None  # a split of one window stays in memory between iterations
 
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_whole": None}
 
     def batches(self, span: Span, first: int = 0, every: int = 1) -> Iterator[Batch]:
-        # glibc hands freed memory back until it has seen a block this large freed (up to 32 MiB). Faulting
-        # each batch's pages in anew would take three times as long as filling them.
-        np.empty(min((4 if self.threaded else 2) * self.call_bytes, 31 << 20), np.uint8)
+        memory.keep_freed((4 if self.threads else 2) * self.call_bytes)
         first += span.skipped_steps
         with (
-            ThreadPoolExecutor(THREADS, "textshards") as pool,
+            ThreadPoolExecutor(self.threads or 1, "textshards") as pool,
             contextlib.closing(self._visits(span)) as visits,
         ):
             for number, window, loaded in visits:
                 examples, steps = self.schedule.visit(number, window)
                 collate = functools.partial(self._collated, loaded, examples)
                 groups = self._groups(steps[first::every])
-                for batches in _ahead(pool, collate, groups) if self.threaded else map(collate, groups):
+                collated = (
+                    ahead(pool, collate, groups, self.threads) if self.threads else map(collate, groups)
+                )
+                for batches in collated:
                     yield from batches
                 first = first - len(steps) if first >= len(steps) else (first - len(steps)) % every
                 del loaded, collate  # before the window after the next is read
@@ -87,7 +91,11 @@ class NumpyView:
 
     def _collated(self, loaded: Loaded, examples: np.ndarray, steps: np.ndarray) -> Iterator[Batch]:
         rows = self.schedule.batch(loaded, examples, steps, self.lengths[self.schedule.buckets[steps[0]]])
-        fields = [values.reshape(len(steps), -1, *values.shape[1:]) for values in rows.values()]
+        count = self.schedule.row_count
+        fields = [
+            field(count) if callable(field) else field.reshape(-1, count, *field.shape[1:])
+            for field in rows.values()
+        ]
         names = list(rows)
         return (dict(zip(names, batch, strict=True)) for batch in zip(*fields, strict=True))
 
@@ -111,22 +119,22 @@ class NumpyView:
             reader.shutdown(wait=False)
             return future
 
-        ahead = [start(number) for number in numbers[:1]]
+        reads = [start(number) for number in numbers[:1]]
         try:
             for number in numbers:
-                ahead[0].result()
-                ahead += [start(number + 1)] if number + 1 in numbers else []
-                yield ahead.pop(0).result()
+                reads[0].result()
+                reads += [start(number + 1)] if number + 1 in numbers else []
+                yield reads.pop(0).result()
         finally:
             abandoned.set()
-            for future in ahead:
+            for future in reads:
                 future.exception()
 
     def _read(self, window: Window, abandoned: threading.Event) -> Loaded:
         schedule, shards = self.schedule, self.shards[window.first_shard : window.stop_shard]
         sizes = [shard.records.checksum.size for shard in shards]
         # Padding reads past the end of a run. Pages that are never touched take no memory.
-        data = _pages(sum(sizes) + max(sizes))
+        data = memory.pages(sum(sizes) + max(sizes))
         examples = sum(shard.examples for shard in shards)
         starts = np.empty((examples, len(schedule.start_rows)), np.int64)
         values = np.empty((examples, len(schedule.value_rows)), np.int32)
@@ -141,22 +149,3 @@ class NumpyView:
         return Loaded(
             data, starts, values, sum(shard.examples for shard in self.shards[: window.first_shard])
         )
-
-
-def _pages(size: int) -> np.ndarray:
-    """Memory that goes back to the system when it is dropped; malloc would keep old windows."""
-    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-    with contextlib.suppress(AttributeError, OSError):  # huge pages speed up random access, where they exist
-        pages.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(pages, np.uint8)
-
-
-def _ahead(pool: ThreadPoolExecutor, function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    """Like `map`, with the pool's threads at work on the next items."""
-    pending = collections.deque[Future]()
-    for item in items:
-        pending.append(pool.submit(function, item))
-        if len(pending) > THREADS:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()

@@ -37,6 +37,7 @@ class Schedule:
         self.ops = ops
         self.plan = plan
         self.layout = layout
+        self.row_count = len(rows)
         self.features = manifest.features
         self.runs = [name for name in layout.columns if name in self.features and self.features[name].is_run]
         self.start_rows = [manifest.index_entries.index(start_entry(name)) for name in self.runs]

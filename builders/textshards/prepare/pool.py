@@ -13,12 +13,12 @@ import pickle
 import queue
 import subprocess
 import sys
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
 
 from textshards.errors import DataError
+from textshards.threads import ahead
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
@@ -52,7 +52,7 @@ def local_pool(folder: str, workers: int) -> Iterator[None]:
             stack.enter_context(_running(folder, started))  # ends first, which frees the threads
             for worker in started:
                 idle.put(worker)
-            _maps[folder] = functools.partial(_ordered_map, threads, idle, 2 * workers + 2)
+            _maps[folder] = functools.partial(_ordered_map, threads, idle, 2 * workers + 1)
         yield
 
 
@@ -117,14 +117,8 @@ def _call_any(idle: queue.SimpleQueue[_Worker], function: Callable[[Any], Any], 
 def _ordered_map(
     threads: ThreadPoolExecutor,
     idle: queue.SimpleQueue[_Worker],
-    ahead: int,
+    count: int,
     function: Callable[[Any], Any],
     items: Iterable[Any],
 ) -> Iterator[Any]:
-    pending = deque[Future]()
-    for item in items:
-        pending.append(threads.submit(_call_any, idle, function, item))
-        if len(pending) >= ahead:
-            yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+    return ahead(threads, functools.partial(_call_any, idle, function), items, count)

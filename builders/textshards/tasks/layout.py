@@ -38,9 +38,7 @@ class Layout(abc.ABC):
     min_length: int = 1  # the shortest padded length that `collate` can serve
     targets: tuple[str, ...] = ("label",)  # the fields that a model predicts
 
-    # The NumPy view collates several batches at a time, to share the cost of each call.
-    bytes_at_once: int = 8 << 20
-    threaded: bool = True  # whether `collate` spends its time in calls that release the GIL
+    defers: bool = False  # most of a batch's bytes come from `look_up`, `marks` or `counts`
 
     # A packed layout names the size that counts an example's blocks; `batch_size` then counts blocks.
     blocks: str | None = None
@@ -55,7 +53,7 @@ class Layout(abc.ABC):
 
     @abc.abstractmethod
     def collate(self, ops: Ops, rows: Rows, length: int) -> dict[str, Array]:
-        """Fresh arrays for `fields`."""
+        """Fresh arrays for `fields`, or fields that are deferred."""
 
     def tokens(
         self, index: Callable[[list[str]], Mapping[str, np.ndarray]], length: int

@@ -113,7 +113,7 @@ class Bags(Sequences):
 
     size = None
     planned = ("length",)
-    threaded = False
+    defers = True
 
     def __init__(self, prepared: "Prepared", drop_longer: bool) -> None:
         super().__init__(prepared, drop_longer)
@@ -123,7 +123,5 @@ class Bags(Sequences):
         return {"counts": Spec((self.tokenizer.vocab_size,), np.dtype(np.float32)), "label": self.label}
 
     def collate(self, ops: Ops, rows: Rows, length: int) -> dict[str, Array]:
-        size, vocab_size = ops.size(rows.mask), self.tokenizer.vocab_size
-        row, ids = ops.flatten(labelled.inner(rows.columns["text"], self.tokenizer.single))
-        counts = ops.scatter(row * vocab_size + ids, 1, size * vocab_size, "float32")
-        return {"counts": ops.reshape(counts, [size, vocab_size]), "label": rows.columns["label"]}
+        tokens = labelled.inner(rows.columns["text"], self.tokenizer.single)
+        return {"counts": ops.counts(tokens, self.tokenizer.vocab_size), "label": rows.columns["label"]}

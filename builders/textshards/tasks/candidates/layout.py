@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,7 @@ class CandidatesLayout(Layout):
     )
     planned = ("answer_length", "ques_length", "candidate_length", "word_length")
     targets = ("y_true", "ans")
-    bytes_at_once = 16 << 20  # a dozen fields take many calls, and one batch fills the cache anyway
+    defers = True
 
     def __init__(
         self,
@@ -60,7 +61,7 @@ class CandidatesLayout(Layout):
         return {name: Spec(shape) for name, shape in shapes.items()}
 
     def collate(self, ops: Ops, rows: Rows, length: int) -> dict[str, Array]:
-        columns, size, count = rows.columns, ops.size(rows.mask), self.candidate_count
+        columns, count = rows.columns, self.candidate_count
         batch = {}
         for name, width in (("context", length), ("ques", self.ques_limit)):
             ids, batch[f"{name}_mask"] = ops.pad([columns[f"{name}_idxs"].first(width)], width)
@@ -73,22 +74,25 @@ class CandidatesLayout(Layout):
         candidates = columns["cans_idxs"][:, None].cut(ops.cumsum(lengths) - lengths, lengths)
         batch["cans_idxs"], _ = ops.pad([candidates.first(self.candidate_limit)], self.candidate_limit)
 
-        row, position, candidate, inside = _pairs(ops, columns["mentions"], length)
-        slot = row * count + candidate
-        cans = ops.scatter(slot * length + position, inside, size * count * length, "int32")
-        right = ops.take(ops.reshape(batch["y_true"], [-1]), slot)
-        answers = ops.scatter(row * length + position, right * inside, size * length, "int32")
-        batch["cans"] = ops.reshape(cans, [-1, count, length])
-        batch["ans"] = ops.reshape(ops.minimum(answers, 1), [-1, length])  # right answers can overlap
+        mentions = _Pairs.of(ops, columns["mentions"])
+        past = count * length
+        places = ops.where(mentions.positions < length, mentions.values * length + mentions.positions, past)
+        batch["cans"] = ops.marks(mentions.lengths, places, [count, length])
+        right = ops.take(ops.reshape(batch["y_true"], [-1]), mentions.rows * count + mentions.values) > 0
+        batch["ans"] = ops.marks(mentions.lengths, ops.where(right, mentions.positions, past), [length])
         return batch
 
     def spell(self, ops: Ops, columns: Mapping[str, Ragged], name: str, ids: Array, width: int) -> Array:
         """[B, width, char_limit]: the characters of the context's or the question's words."""
-        row, position, spelling, inside = _pairs(ops, columns[f"{name}_spellings"], width)
-        others = ops.scatter(row * width + position, spelling * inside, ops.size(ids) * width, "int32")
+        _, rows, positions, spellings = _Pairs.of(ops, columns[f"{name}_spellings"])
+        # A position past the cut is moved inside, where adding its 0 changes nothing.
+        places, inside = (
+            rows * width + ops.minimum(positions, width - 1),
+            ops.cast(positions < width, "int32"),
+        )
+        others = ops.scatter(places, spellings * inside, ops.size(ids) * width)
         # Other spellings come after the vocabulary's, so the larger row is the right one.
-        spelt = ops.maximum(ids, ops.reshape(others, [-1, width]))
-        return ops.cast(ops.take(ops.constant(self.spellings), spelt), "int32")
+        return ops.look_up(self.spellings, ops.maximum(ids, ops.reshape(others, [-1, width])))
 
     def select(
         self, index: Mapping[str, np.ndarray], chosen: np.ndarray, length: int, tally: Tally
@@ -112,11 +116,15 @@ class CandidatesLayout(Layout):
         return chosen
 
 
-def _pairs(ops: Ops, runs: Ragged, width: int) -> tuple[Array, Array, Array, Array]:
-    """For pairs of a position and a value: the row, the position, the value, and 1 if before `width`.
+class _Pairs(NamedTuple):
+    """Runs of pairs of a position and a value, end to end."""
 
-    A position past the cut is moved inside, where adding its 0 changes nothing.
-    """
-    rows, items = ops.flatten(runs)
-    positions, values = ops.unstack(ops.reshape(items, [-1, 2]))
-    return rows[::2], ops.minimum(positions, width - 1), values, ops.cast(positions < width, "int32")
+    lengths: Array  # [B], in pairs
+    rows: Array
+    positions: Array
+    values: Array
+
+    @staticmethod
+    def of(ops: Ops, runs: Ragged) -> "_Pairs":
+        lengths = runs.lengths // 2
+        return _Pairs(lengths, ops.owners(lengths), *ops.unstack(ops.reshape(ops.flatten(runs), [-1, 2])))

@@ -14,6 +14,7 @@ from textshards.text.base import Template, Tokenizer
 class SegmentsLayout(Layout):
     columns = ("input_ids", "segment_lengths", "num_segments", "query_length", "label")
     planned = ("query_length",)
+    defers = True
 
     def __init__(
         self, tokenizer: Tokenizer, template: Template, *, segments: int, longest: int, label: Spec
@@ -61,7 +62,7 @@ class SegmentsLayout(Layout):
         present = ops.reshape(present, [-1])
         slot = ops.cumsum(present) * present
         size = ops.cumsum(columns["num_segments"])[-1] + 1
-        place = ops.scatter(slot, ops.arange(ops.size(slot)) * present, size, "int32")
+        place = ops.scatter(slot, ops.arange(ops.size(slot)) * present, size)
         row_lengths = ops.take(ops.reshape(lengths, [-1]), place) * ops.minimum(ops.arange(size), 1)
         begins = ops.take(ops.reshape(ops.cumsum(lengths) - lengths, [-1]), place)
         starts = ops.take(stored.starts, place // self._segments)
@@ -80,9 +81,9 @@ class SegmentsLayout(Layout):
         types = 1 - ops.mask(ops.minimum(columns["query_length"], length), length)
         examples = ops.arange(ops.size(slot))[:, None] + 0 * slot
         return {
-            "input_ids": ops.take(ids, slot),
-            "input_mask": ops.take(mask, slot),
-            "segment_ids": ops.take(types * self._template.second_type, examples),
+            "input_ids": ops.look_up(ids, slot),
+            "input_mask": ops.look_up(mask, slot),
+            "segment_ids": ops.look_up(types * self._template.second_type, examples),
             "num_segments": columns["num_segments"],
             "label": columns["label"],
         }
