@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import threading
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -61,14 +61,12 @@ class NumpyView:
             ThreadPoolExecutor(self.threads or 1, "textshards") as pool,
             contextlib.closing(self._visits(span)) as visits,
         ):
+            mapped: Callable = functools.partial(ahead, pool, count=self.threads) if self.threads else map
             for number, window, loaded in visits:
                 examples, steps = self.schedule.visit(number, window)
                 collate = functools.partial(self._collated, loaded, examples)
                 groups = self._groups(steps[first::every])
-                collated = (
-                    ahead(pool, collate, groups, self.threads) if self.threads else map(collate, groups)
-                )
-                for batches in collated:
+                for batches in mapped(collate, groups):
                     yield from batches
                 first = first - len(steps) if first >= len(steps) else (first - len(steps)) % every
                 del loaded, collate  # before the window after the next is read

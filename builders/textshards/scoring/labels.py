@@ -4,6 +4,8 @@ import csv
 import io
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from textshards.errors import InputError
 from textshards.scoring.base import Outputs, Scored, Scores
@@ -35,10 +37,12 @@ def score(scored: Scored, outputs: Outputs) -> Scores:
         gold, predicted = gold[positions], predicted[positions]
         metrics = class_metrics(gold, predicted, len(names)) if names else real_metrics(gold, predicted)
 
-    rows = zip(table["id"].take(indices).to_pylist(), spelt, strict=True)
+    ids = table["id"].take(indices)
+    order = _natural_order(ids)
     file = io.StringIO()
     writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-    writer.writerows([("index", "prediction"), *sorted(rows, key=lambda row: _natural(row[0]))])
+    writer.writerow(("index", "prediction"))
+    writer.writerows(zip(ids.take(order).to_pylist(), map(spelt.__getitem__, order.to_pylist()), strict=True))
     return Scores(metrics, file.getvalue(), len(positions) - len(indices))
 
 
@@ -90,7 +94,7 @@ def _numbers(name: str, values: np.ndarray, indices: np.ndarray, *, classes: boo
     return values
 
 
-def _natural(name: str) -> tuple[str, int, str]:
+def _natural_order(ids: pa.ChunkedArray) -> pa.Array:
     """Puts 9 before 10, and so rows with numbers for ids back in the order of their file."""
-    stem = name.rstrip("0123456789")
-    return stem, len(name), name
+    keys = {"stem": pc.utf8_rtrim(ids, "0123456789"), "length": pc.utf8_length(ids), "id": ids}
+    return pc.sort_indices(pa.table(keys), [(key, "ascending") for key in keys])

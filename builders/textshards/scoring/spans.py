@@ -1,7 +1,9 @@
 """Begin and end logits of blocks, to answers in the context's own characters and to official scores."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -57,11 +59,13 @@ def score(
                 f"The logits have {outputs['begin_logits'].shape[1]} positions, but a block has {needed}."
             )
         best = best_spans(outputs["begin_logits"], outputs["end_logits"], rows, blocks, max_answer_tokens)
+        edges = bounds[first : first + len(shard.ids) + 1] - bounds[first]
+        types = _mean_types(outputs, rows, edges)
+        columns, parts = [column.tolist() for column in best], list(starmap(slice, pairwise(edges.tolist())))
         for question in questions:
-            part = slice(bounds[question.index] - bounds[first], bounds[question.index + 1] - bounds[first])
-            for each in _predictions(
-                format, question, Best(*(column[part] for column in best)), outputs, rows[part]
-            ):
+            part = parts[question.row]
+            own_best = Best(*[column[part] for column in columns])
+            for each in _predictions(format, question, own_best, types[question.row], outputs, rows[part]):
                 # A file with one key twice would lose an answer.
                 predictions.append(
                     each._replace(key=f"{each.key}#{question.index}") if each.key in keys else each
@@ -92,7 +96,7 @@ def oracle(scored: Scored) -> Outputs:
                 block, begin, end = spans[0] if len(spans) == 1 else _best_label(format, question, spans)
                 # Rising towards the end, so that max_answer_tokens keeps as much of the span as it allows.
                 begins[row + block, begin] = 4
-                ends[row + block, begin : end + 1] = np.linspace(2, 1, end + 1 - begin)[::-1]
+                ends[row + block, begin : end + 1] = _rising(end + 1 - begin)
         for number, block_row in enumerate(question.blocks):
             if block_row.sentences:
                 labels = [label for _, _, label in question.annotations(number, "sentence")]
@@ -105,6 +109,11 @@ def oracle(scored: Scored) -> Outputs:
         "answer_type_logits": types,
         "sentence_logits": sentences,
     }
+
+
+@functools.lru_cache(maxsize=256)
+def _rising(count: int) -> np.ndarray:
+    return np.linspace(2, 1, count)[::-1].astype(np.float16)
 
 
 def _best_label(format: str, question: Stored, spans: list[tuple[int, int, int]]) -> tuple[int, int, int]:
@@ -170,8 +179,17 @@ def _answered_apart(format: str, question: Stored) -> list[tuple[str, list[int]]
     ]
 
 
+def _mean_types(outputs: Outputs, rows: np.ndarray, edges: np.ndarray) -> list[list[float]]:
+    """Each question's "answer_type_logits", if there are any, averaged over its blocks."""
+    logits = outputs.get("answer_type_logits", np.zeros((len(outputs["example_index"]), 0)))[rows]
+    counts = np.diff(edges)
+    sums = np.zeros((len(counts), logits.shape[1]))
+    np.add.at(sums, np.repeat(np.arange(len(counts)), counts), np.nan_to_num(logits.astype(np.float32)))
+    return (sums / np.maximum(counts, 1)[:, None]).tolist()
+
+
 def _predictions(
-    format: str, question: Stored, best: Best, outputs: Outputs, rows: np.ndarray
+    format: str, question: Stored, best: Best, types: list[float], outputs: Outputs, rows: np.ndarray
 ) -> Iterator[Prediction]:
     for key, numbers in _answered_apart(format, question):
         if not len(rows):
@@ -182,14 +200,11 @@ def _predictions(
             continue
         block = max(numbers, key=best.scores.__getitem__)
         text = question.text(block, best.begins[block], best.ends[block])
-        margin = best.null_scores.min() - best.scores[block]
-        if "answer_type_logits" in outputs:
-            types = np.nan_to_num(outputs["answer_type_logits"][rows].astype(np.float32)).mean(
-                axis=0, dtype=np.float64
-            )
-            if (answering := types[: AnswerType.UNANSWERABLE]).argmax() != AnswerType.SPAN:
-                text = AnswerType(answering.argmax()).name.lower()
-            margin = types[-1] - answering.max() if len(types) > len(answering) else margin
+        margin = min(best.null_scores) - best.scores[block]
+        if answering := types[: AnswerType.UNANSWERABLE]:
+            if (chosen := answering.index(max(answering))) != AnswerType.SPAN:
+                text = AnswerType(chosen).name.lower()
+            margin = types[-1] - answering[chosen] if len(types) > len(answering) else margin
         facts = _facts(question, outputs, rows) if format == "hotpot_qa" else None
         yield Prediction(key, question.gold, text, float(margin) if format == "squad2" else -np.inf, facts)
 

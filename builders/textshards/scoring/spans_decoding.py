@@ -4,18 +4,16 @@ import bisect
 import functools
 import unicodedata
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from textshards.arrays.arrow import from_arrow
 from textshards.arrays.flat import Flat
-from textshards.formats.qa.records import PARAGRAPH_BREAK, AnswerType, Fact, Gold
+from textshards.formats.qa.records import PARAGRAPH_BREAK, Fact, Gold
 from textshards.scoring.base import Scored
 from textshards.tasks.spans.columns import KINDS, PARTS, Block, Offsets, Outline, unpack_offsets
-from textshards.text.strings import Strings
 
 _RUNS = ("blocks", "annotations", "offsets", "long_offsets")
 _LOGITS_AT_ONCE = 1 << 18
@@ -29,15 +27,25 @@ class Shard:
         self.ids: list[str] = table["id"].to_pylist()
         self.types: list[int] = table["answer_type"].to_pylist()
         self.texts = {
-            n: Strings.of(table[n]) for n in ("context", "gold", "outline") if n in table.column_names
+            n: table[n].to_pylist() for n in ("context", "gold", "outline") if n in table.column_names
         }
-        self.runs = {}
-        for name in _RUNS:
-            lists = table[name].combine_chunks()
-            values = from_arrow(lists.values, np.dtype(str(lists.type.value_type)).type)
-            self.runs[name] = Flat(values, from_arrow(lists.offsets, np.int64))
+        self.runs = {name: Flat.of(table[name]) for name in _RUNS}
         self.blocks = Block(*self.runs["blocks"].values.reshape(-1, len(Block._fields)).T)
         self.block_bounds = self.runs["blocks"].bounds // len(Block._fields)
+        self.block_rows = list(
+            map(Block._make, zip(*(column.tolist() for column in self.blocks), strict=True))
+        )
+
+    @functools.cached_property
+    def offsets(self) -> Offsets:
+        """Of all its questions' tokens, each within its own context."""
+        codes, long_offsets = self.runs["offsets"], self.runs["long_offsets"]
+        begins, ends, continues = unpack_offsets(codes.values, long_offsets.values)
+        origins = np.repeat(np.append(0, ends)[codes.bounds[:-1]], codes.lengths)
+        return Offsets(begins - origins, ends - origins, continues)
+
+
+_GOLD = msgspec.json.Decoder(Gold).decode
 
 
 class Stored:
@@ -45,65 +53,54 @@ class Stored:
 
     def __init__(self, shard: Shard, row: int, index: int) -> None:
         self.shard, self.row, self.index = shard, row, index
-        self.id, self.type = shard.ids[row], AnswerType(shard.types[row])
-        self.gold = msgspec.json.decode(self._bytes("gold"), type=Gold)
-        self.blocks = [
-            Block(*block) for block in self._run("blocks").reshape(-1, len(Block._fields)).tolist()
-        ]
-
-    @functools.cached_property
-    def context(self) -> str:
-        return self._bytes("context").decode()
-
-    @functools.cached_property
-    def offsets(self) -> Offsets:
-        return unpack_offsets(self._run("offsets"), self._run("long_offsets"))
+        self.id, self.type = shard.ids[row], shard.types[row]
+        self.gold = _GOLD(shard.texts["gold"][row])
+        self.context = shard.texts["context"][row]
+        self.blocks = shard.block_rows[shard.block_bounds[row] : shard.block_bounds[row + 1]]
 
     @functools.cached_property
     def outline(self) -> Outline:
-        return msgspec.json.decode(self._bytes("outline"), type=Outline)
+        return msgspec.json.decode(self.shard.texts["outline"][self.row], type=Outline)
 
     def annotations(self, block: int, kind: str) -> list[list[int]]:
         """The begin, end and label of each."""
         counts, number = self.blocks[block][-len(KINDS) :], KINDS.index(kind)
         start = self.blocks[block].annotation_start + len(PARTS) * sum(counts[:number])
+        values, bounds = self.shard.runs["annotations"]
         return (
-            self._run("annotations")[start:][: len(PARTS) * counts[number]].reshape(len(PARTS), -1).T.tolist()
+            values[bounds[self.row] + start :][: len(PARTS) * counts[number]]
+            .reshape(len(PARTS), -1)
+            .T.tolist()
         )
 
     def text(self, block: int, begin: int, end: int) -> str:
         """The context's own characters for the tokens from `begin` to `end`, inclusive."""
         if not self.blocks[block].tokens:
             return ""
-        shift, context = self.blocks[block].first_token - self.blocks[block].prefix_length, self.context
-        start, stop = self.offsets.begins[begin + shift], self.offsets.ends[end + shift]
+        (begins, ends, _), shift, context = self.shard.offsets, self._shift(block), self.context
+        start, stop = begins.item(begin + shift), ends.item(end + shift)
         # A tokenizer that strips accents leaves the last letter's out of its offsets.
-        following = self.offsets.begins[end + shift + 1 :][:1]
-        while (
-            stop < (following[0] if len(following) else len(context))
-            and unicodedata.category(context[stop])[0] == "M"
-        ):
+        is_last = end + shift + 1 == self.shard.runs["offsets"].bounds[self.row + 1]
+        following = len(context) if is_last else begins.item(end + shift + 1)
+        while stop < following and unicodedata.category(context[stop])[0] == "M":
             stop += 1
         return context[start:stop].strip()
 
     def sentences(self, block: int) -> list[Fact]:
         """The fact that each of a block's sentence annotations stands for."""
-        own, shift = self.blocks[block], self.blocks[block].first_token - self.blocks[block].prefix_length
+        own, shift = self.blocks[block], self._shift(block)
         if not own.sentences:
             return []
         lengths = self.outline.sentences
         origin = sum(sum(paragraph) + len(PARAGRAPH_BREAK) for paragraph in lengths[: own.paragraph])
         edges = (origin + np.cumsum(lengths[own.paragraph])).tolist()
-        ends = (self.offsets.ends[begin + shift] for begin, _, _ in self.annotations(block, "sentence"))
+        ends = (self.shard.offsets.ends[begin + shift] for begin, _, _ in self.annotations(block, "sentence"))
         return [(self.outline.names[own.paragraph], bisect.bisect_left(edges, end)) for end in ends]
 
-    def _run(self, name: str) -> np.ndarray:
-        values, bounds = self.shard.runs[name]
-        return values[bounds[self.row] : bounds[self.row + 1]]
-
-    def _bytes(self, name: str) -> bytes:
-        texts = self.shard.texts[name]
-        return texts.data[texts.bounds[self.row] : texts.bounds[self.row + 1]].tobytes()
+    def _shift(self, block: int) -> int:
+        """From a position in a block to one among the shard's offsets."""
+        own = self.blocks[block]
+        return self.shard.runs["offsets"].bounds.item(self.row) + own.first_token - own.prefix_length
 
 
 def shards(scored: Scored) -> Iterator[tuple[Shard, int, list[Stored]]]:
@@ -123,10 +120,10 @@ def shards(scored: Scored) -> Iterator[tuple[Shard, int, list[Stored]]]:
 class Best(NamedTuple):
     """For each block, its best span and that span's score, and the score of the first token: no answer."""
 
-    begins: np.ndarray
-    ends: np.ndarray
-    scores: np.ndarray
-    null_scores: np.ndarray
+    begins: Any  # each an array or a list
+    ends: Any
+    scores: Any
+    null_scores: Any
 
 
 def best_spans(

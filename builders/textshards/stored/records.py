@@ -92,8 +92,17 @@ def _payload(feature: Feature, column: Column) -> tuple[pa.Array, np.ndarray]:
 
 
 def _varints(rows: Flat) -> pa.Array:
-    data, bounds = from_binary(_for_each(rows.values, _varint))
+    if rows.values.min(initial=0) >= 0 and (bits := int(rows.values.max(initial=0)).bit_length()) <= 20:
+        each = _all_varints(bits).take(to_arrow(rows.values))
+    else:
+        each = _for_each(rows.values, _varint)
+    data, bounds = from_binary(each)
     return binary(data, bounds[rows.bounds])
+
+
+@functools.cache
+def _all_varints(bits: int) -> pa.Array:
+    return _for_each(np.arange(1 << bits), _varint)
 
 
 def _sizes(array: pa.Array) -> np.ndarray:

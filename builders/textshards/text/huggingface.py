@@ -1,7 +1,8 @@
 """Tokenizers that the `tokenizers` library runs: a `tokenizer.json`, or a BERT `vocab.txt`."""
 
 import functools
-from itertools import chain
+from collections.abc import Callable
+from itertools import chain, filterfalse
 from typing import Any
 
 import msgspec
@@ -10,8 +11,15 @@ import numpy as np
 from textshards.errors import InputError
 from textshards.text.base import Tokens
 from textshards.text.huggingface_files import VOCAB_FILE, bert_definition
-from textshards.text.huggingface_rules import exact_rule, is_plain_bert, marks_words_only, steps
+from textshards.text.huggingface_rules import (
+    exact_rule,
+    is_plain_bert,
+    marks_words_only,
+    merges_whole_words,
+    steps,
+)
 from textshards.text.matchers import MAX_LENGTH, Greedy, Matcher, Viterbi
+from textshards.text.merges import ALPHABET, Merges
 from textshards.text.pieces import PieceTokenizer, tokens_of
 from textshards.text.strings import Rule
 
@@ -29,7 +37,7 @@ class _Unigram(msgspec.Struct):
 class HuggingFaceTokenizer(PieceTokenizer):
     @functools.cached_property
     def _loaded(self) -> tuple[Any, dict[str, Any]]:
-        """The library's tokenizer, and its definition without the bulk that only the library needs."""
+        """The library's tokenizer, and its definition without a Unigram vocabulary, which only it needs."""
         import tokenizers
 
         if self.settings.main == VOCAB_FILE:
@@ -46,7 +54,6 @@ class HuggingFaceTokenizer(PieceTokenizer):
         except Exception as error:  # the library raises nothing narrower
             raise InputError(f"the tokenizers library cannot load it: {error}", self.settings.main) from None
         library.encode_special_tokens = True
-        model.pop("merges", None)
         if isinstance(model["vocab"], list):
             del model["vocab"]
         return library, definition
@@ -77,11 +84,21 @@ class HuggingFaceTokenizer(PieceTokenizer):
             scores = np.array([score for _, score in vocab])
             covers_space = steps(definition["pre_tokenizer"])[0]["type"] == "Metaspace"
             return Viterbi(ids, scores, covers_space=covers_space) if {" ", "a"} <= ids.keys() else None
+        if type(library.model).__name__ == "BPE":
+            return self._merges()
         if self._later_pieces is None or not is_plain_bert(definition):
             return None
         pattern = f" ?[0-9A-Za-z]{{1,{min(MAX_LENGTH, library.model.max_input_chars_per_word)}}}"
         first = definition["model"]["vocab"]
         return Greedy(first, self._later_pieces, pattern, lower=bool(library.normalizer.lowercase))
+
+    def _merges(self) -> Matcher | None:
+        definition = self._loaded[1]
+        model = definition["model"]
+        if not merges_whole_words(definition, self._normalize) or not model["vocab"].keys() >= set(ALPHABET):
+            return None
+        trims = any(step.get("trim_offsets") for step in steps(definition.get("post_processor")))
+        return Merges(model["vocab"], model["merges"], covers_space=not trims)
 
     def _normalize(self, text: str) -> str:
         normalizer = self._loaded[0].normalizer
@@ -120,16 +137,26 @@ class HuggingFaceTokenizer(PieceTokenizer):
             tokens if self._later_pieces is None else tokens._replace(continues=self._continues[tokens.ids])
         )
 
-    def _decode(self, ids: list[int]) -> str:
+    @functools.cached_property
+    def _unseen(self) -> set[int]:
+        """The special ids, but for the unknown token's."""
         library, definition = self._loaded
         model = definition["model"]
         unknown = model.get("unk_id", library.token_to_id(model.get("unk_token") or _HIDDEN))
-        special = {token["id"] for token in definition["added_tokens"] if token["special"]} - {unknown}
-        tokens = [self._token(i) for i in ids if i not in special]
-        return str(library.decoder.decode(tokens)) if library.decoder else " ".join(tokens)
+        return {token["id"] for token in definition["added_tokens"] if token["special"]} - {unknown}
+
+    @functools.cached_property
+    def _spell(self) -> Callable[[int], str]:
+        find = self._loaded[0].id_to_token
+        return functools.cache(lambda token_id: (find(token_id) or "").removeprefix(_HIDDEN))
+
+    def _decode(self, ids: list[int]) -> str:
+        decoder = self._loaded[0].decoder
+        tokens = list(map(self._spell, filterfalse(self._unseen.__contains__, ids)))
+        return str(decoder.decode(tokens)) if decoder else " ".join(tokens)
 
     def _token(self, token_id: int) -> str:
-        return str(self._loaded[0].id_to_token(token_id) or "").removeprefix(_HIDDEN)
+        return self._spell(token_id)
 
 
 def _hide_control_tokens(definition: dict[str, Any]) -> None:

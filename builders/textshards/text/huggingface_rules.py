@@ -108,6 +108,20 @@ def marks_words_only(definition: dict[str, Any], normalize: Callable[[str], str]
     )
 
 
+def merges_whole_words(definition: dict[str, Any], normalize: Callable[[str], str]) -> bool:
+    """Whether, given an `exact_rule`, ASCII letters and a space before them reach plain BPE as one word."""
+    splitters, model = steps(definition.get("pre_tokenizer")), definition["model"]
+    added = (token["content"] for token in definition["added_tokens"] if not token["special"])
+    return (
+        [step["type"] for step in splitters] in (["ByteLevel"], ["Split", "ByteLevel"])
+        and not splitters[0].get("invert")
+        and not splitters[-1]["add_prefix_space"]
+        and normalize(f" {string.ascii_letters}") == f" {string.ascii_letters}"
+        and not any(normalize(token).isalpha() or token.isalpha() for token in added)
+        and not any(map(model.get, ("continuing_subword_prefix", "end_of_word_suffix", "ignore_merges")))
+    )
+
+
 def _is_local(normalizer: Step, splitter: Step) -> bool:
     if normalizer.get("type") == "Replace":
         spaces = (" ", splitter.get("replacement"))

@@ -19,7 +19,7 @@ from textshards.text.strings import Strings
 # Matching takes array steps for each character of the longest word, so rare long words are left out.
 MAX_LENGTH = 32
 
-_SPACE = 1  # the code of a space; 0 ends a word
+SPACE_CODE = 1  # 0 ends a word
 
 
 class Matcher(abc.ABC):
@@ -99,7 +99,7 @@ class Greedy(Matcher):
     def _match(self, codes: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, Tokens]:
         starts = bounds[:-1]
         ids, ends = np.full(len(codes), -1), np.zeros(len(codes), np.int64)  # of the token that begins here
-        places, vocabulary = starts + (codes[starts] == _SPACE), 0
+        places, vocabulary = starts + (codes[starts] == SPACE_CODE), 0
         taken = np.zeros(len(codes), bool)
         while len(places):
             taken[places] = True
@@ -113,7 +113,7 @@ class Greedy(Matcher):
         matched[word[taken & (ids < 0)]] = False
         begins = np.flatnonzero(taken & matched[word])
         own_bounds = bounds_of(np.bincount(word[begins], minlength=len(starts))[matched])
-        continues = codes[begins] != _SPACE
+        continues = codes[begins] != SPACE_CODE
         continues[own_bounds[:-1]] = False
         origins = starts[word[begins]]
         return matched, Tokens(ids[begins], own_bounds, begins - origins, ends[begins] - origins, continues)
@@ -159,7 +159,7 @@ class Viterbi(Matcher):
         while len(places):
             taken[places] = True
             places = begins[places]
-            places = places[codes[places] != _SPACE]
+            places = places[codes[places] != SPACE_CODE]
         ends = np.flatnonzero(taken)
         own_bounds = np.searchsorted(ends, bounds)
         origins = np.repeat(starts, np.diff(own_bounds))

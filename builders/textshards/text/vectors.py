@@ -2,17 +2,17 @@
 
 import codecs
 import io
-import itertools
 import re
+import sys
 from collections.abc import Iterator, Sequence
-from typing import IO
+from itertools import islice, takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from textshards.arrays.arrow import from_arrow
 from textshards.errors import InputError
+from textshards.formats import lines
 from textshards.formats.base import Source
 from textshards.formats.sources import members
 from textshards.tally import Tally
@@ -20,7 +20,7 @@ from textshards.text import words
 from textshards.text.base import Files
 
 BLOCK_BYTES = 8 << 20
-MAX_LINE_BYTES = 1 << 20
+MAX_WIDTH = 100_000
 
 _NUMBER = re.compile(rb"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _FRACTION = re.compile(rb"[-+]?\d*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
@@ -32,11 +32,9 @@ def read_vectors(source: Source, vocab_size: int | None, tally: Tally) -> Files:
     """The vocabulary and matrix of the first `vocab_size - 2` distinct words. Reads no further than that."""
     found = members(source)
     member = next(found)
-    with member.open() as stream:
-        table = _Table(member.name, tally)
-        table.fill(
-            _lines(stream, member.name), None if vocab_size is None else vocab_size - len(words.RESERVED)
-        )
+    table = _Table(member.name, tally)
+    limit = sys.maxsize if vocab_size is None else vocab_size - len(words.RESERVED)
+    table.fill(lines.cut(member, size=BLOCK_BYTES), limit)
     if other := next(found, None):
         raise InputError(
             f"holds several files, such as {member.path} and {other.path}: name one",
@@ -49,88 +47,90 @@ def read_vectors(source: Source, vocab_size: int | None, tally: Tally) -> Files:
     }
 
 
-def _lines(stream: IO[bytes], name: str) -> Iterator[Line]:
-    text = io.TextIOWrapper(stream, "latin-1")  # for its line ends alone: Latin-1 keeps every byte
-    for number in itertools.count(1):
-        line = text.readline(MAX_LINE_BYTES).encode("latin-1")
-        if not line:
-            return
-        if len(line) == MAX_LINE_BYTES:
-            raise InputError(
-                f"a line has at most {MAX_LINE_BYTES:,} bytes in a text file of vectors", name, number
-            )
-        if line := line.removeprefix(codecs.BOM_UTF8 if number == 1 else b"").rstrip():
-            yield number, line.replace(b"\t", b" ")
-
-
 class _Table:
     def __init__(self, name: str, tally: Tally) -> None:
         self.name, self.tally = name, tally
-        self.words: dict[str, None] = {}
+        self.words: dict[str, int] = {}  # with the number of its first vector among those read
         self.matrix = io.BytesIO()
-        self.width = 0
+        self.width = self.vectors = self.rejected = 0
+        self.declared: Line | None = None  # the header
 
-    def fill(self, lines: Iterator[Line], limit: int | None) -> None:
-        head = list(itertools.islice(lines, 2))
-        declared = self._read_header(head)
-        self.matrix.write(bytes(4 * self.width * len(words.RESERVED)))
-        lines = itertools.chain(head[declared is not None :], lines)
-        step, seen = max(1, BLOCK_BYTES // (10 * self.width)), 0
-        while limit is None or len(self.words) < limit:
-            block = list(
-                itertools.islice(lines, step if limit is None else min(step, limit - len(self.words)))
-            )
-            if not block:
-                if declared is not None and seen < declared:
-                    cause = f"the header announces {declared:,} vectors but the file ends after {seen:,}"
-                    raise InputError(cause, self.name, head[0][0])
-                break
-            seen += len(block)
-            self._add(block)
+    def fill(self, pieces: Iterator[lines.Piece], limit: int) -> None:
+        for piece in pieces:
+            rest = piece._replace(data=piece.data.replace(b"\t", b" "))
+            rest = rest if self.width else self._after_header(rest)
+            while rest.data:
+                some, rest = _parted(rest, limit - len(self.words))
+                self._add_piece(some)
+                if len(self.words) == limit:
+                    return
+        seen = self.vectors + self.rejected
+        if self.declared and seen < (count := int(self.declared[1].split()[0])):
+            cause = f"the header announces {count:,} vectors but the file ends after {seen:,}"
+            raise InputError(cause, self.name, self.declared[0])
         if not self.words:
             raise InputError("holds no word vectors", self.name)
 
-    def _read_header(self, head: list[Line]) -> int | None:
-        """Sets the width. Returns the number of vectors if a header gives it."""
-        if not head:
-            raise InputError("holds no word vectors", self.name)
-        fields = head[0][1].split()
-        if len(fields) == 2 and all(map(bytes.isdigit, fields)) and int(fields[1]):
-            self.width = int(fields[1])
-            if self.width < MAX_LINE_BYTES // 2:
-                return int(fields[0])
-        self.width = len(list(itertools.takewhile(_NUMBER.fullmatch, reversed(fields[1:]))))
-        if not self.width:
-            cause = "expected a word and its numbers, parted by spaces, as in GloVe or word2vec text"
-            raise InputError(cause, self.name, head[0][0])
-        return None
+    def _after_header(self, piece: lines.Piece) -> lines.Piece:
+        """Takes the width from the first line that is not blank."""
+        for number, line in islice(_lines(piece), 1):
+            fields = line.split()
+            if len(fields) == 2 and all(map(bytes.isdigit, fields)) and 0 < int(fields[1]) <= MAX_WIDTH:
+                self.width, self.declared = int(fields[1]), (number, line)
+                piece = _parted(piece, number - piece.first_line + 1)[1]
+            else:
+                self.width = len(list(takewhile(_NUMBER.fullmatch, reversed(fields[1:]))))
+            if not 0 < self.width <= MAX_WIDTH:
+                cause = "expected a word and its numbers, parted by spaces, as in GloVe or word2vec text"
+                raise InputError(cause, self.name, number)
+            self.matrix.write(bytes(4 * self.width * len(words.RESERVED)))
+            return piece
+        return piece._replace(data=b"")
 
-    def _add(self, block: list[Line]) -> None:
+    def _add_piece(self, piece: lines.Piece) -> None:
+        """Arrow reads regular lines as they are. A piece with any other is split line by line."""
+        # word2vec and fastText end each line with a space.
+        data = piece.data.replace(b" \n", b"\n") if piece.data.endswith(b" \n") else piece.data
         try:
-            names, lines = zip(*(self._split(line) for _, line in block), strict=True)
-            rows = _numbers(lines, self.width)
+            names, rows = _parsed(data, self.width)
+        except ValueError:
+            names = [""]
+        # Arrow would end a row at a lone CR, and drop a BOM at the start.
+        if all(names) and b"\r" not in data and not data.startswith(codecs.BOM_UTF8):
+            self._add(names, rows)
+        elif block := list(_lines(piece)):
+            self._add_lines(block)
+
+    def _add_lines(self, block: list[Line]) -> None:
+        try:
+            names, numbers = zip(*(self._split(line) for _, line in block), strict=True)
+            _, rows = _parsed(b"\n".join(numbers), self.width)
         except ValueError as error:
             if len(block) == 1:
                 number, line = block[0]
                 cause = self._fault(line) or str(error)
                 self.tally.reject("malformed word vector", InputError(cause, self.name, number))
+                self.rejected += 1
             else:
-                self._add(block[: len(block) // 2])
-                self._add(block[len(block) // 2 :])
-            return
-        fresh = []
-        for n, word in enumerate(names):
-            if word in self.words:
-                self.tally.add("noted", "repeated words in the vector file keep their first vector", [word])
-            else:
-                self.words[word] = None
-                fresh.append(n)
-        self.matrix.write(rows[fresh].tobytes())
+                self._add_lines(block[: len(block) // 2])
+                self._add_lines(block[len(block) // 2 :])
+        else:
+            self._add(names, rows)
+
+    def _add(self, names: Sequence[str], rows: np.ndarray) -> None:
+        numbers = range(self.vectors, self.vectors + len(names))
+        firsts = np.fromiter(map(self.words.setdefault, names, numbers), np.int64, len(names))
+        fresh = firsts == np.arange(numbers.start, numbers.stop)
+        repeated = [names[at] for at in np.flatnonzero(~fresh).tolist()]
+        self.tally.add("noted", "repeated words in the vector file keep their first vector", repeated)
+        self.matrix.write((rows[fresh] if repeated else rows).ravel().data)
+        self.vectors = numbers.stop
 
     def _split(self, line: bytes) -> tuple[str, bytes]:
         """The word, and a line of one field and the numbers, parted by single spaces."""
         if line.count(b" ") == self.width and not line.startswith(b" "):
-            return line[: line.index(b" ")].decode(), line
+            end = line.index(b" ")
+            return line[:end].decode(), b"_" + line[end:]
         word, *fields = line.strip().rsplit(None, self.width)
         if b" " in word:
             # "route 66" may be a word, unless the vector is of whole numbers too. "route 0.25" is not.
@@ -149,26 +149,39 @@ class _Table:
             return f"expected a word and {self.width} numbers, got {len(fields)}"
         for field in fields:
             try:
-                _numbers([b"_ " + field], 1)
+                _parsed(b"_ " + field, 1)
             except ValueError:
                 bad = field[:30].decode(errors="replace")
                 return f"expected {self.width} finite numbers after the word, got {bad!r}"
         return None
 
 
-def _numbers(lines: Sequence[bytes], width: int) -> np.ndarray:
-    """float32 [lines, width], from all fields but the first. Raises ValueError unless all are finite."""
+def _lines(piece: lines.Piece) -> Iterator[Line]:
+    stripped = enumerate(map(bytes.rstrip, io.BytesIO(piece.data)), piece.first_line)
+    return ((number, line) for number, line in stripped if line)
+
+
+def _parted(piece: lines.Piece, count: int) -> tuple[lines.Piece, lines.Piece]:
+    """The first `count` lines, and the rest."""
+    data, file, line = piece
+    ends = lines.ends(data)
+    end = ends[count - 1] + 1 if count < len(ends) else len(data)
+    return lines.Piece(data[:end], file, line), lines.Piece(data[end:], file, line + count)
+
+
+def _parsed(data: bytes, width: int) -> tuple[list[str], np.ndarray]:
+    """Each line's first field, and the others as float32. Raises ValueError unless those are all finite."""
     names = list(map(str, range(width)))
     table = pyarrow.csv.read_csv(
-        pa.py_buffer(b"\n".join(lines)),
-        pyarrow.csv.ReadOptions(column_names=["word", *names], block_size=2 * MAX_LINE_BYTES),
+        pa.py_buffer(data),
+        pyarrow.csv.ReadOptions(column_names=["word", *names], block_size=max(1 << 20, 64 * width)),
         pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.float32()), include_columns=names, null_values=[]
+            column_types={"word": pa.string()} | dict.fromkeys(names, pa.float32()), null_values=[]
         ),
     )
-    chunks = [from_arrow(chunk, np.float32) for column in table.columns for chunk in column.chunks]
-    values = np.concatenate(chunks).reshape(width, len(lines)).T
+    parts = [np.asarray(batch.to_tensor()) for batch in table.select(names).to_batches()]
+    values = np.concatenate([np.zeros((0, width), np.float32), *parts])
     if not np.isfinite(values).all():
         raise ValueError("a number is not finite")
-    return values
+    return table["word"].to_pylist(), values

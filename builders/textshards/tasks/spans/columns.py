@@ -90,7 +90,7 @@ def pack_offsets(offsets: Offsets, bounds: np.ndarray, origins: np.ndarray) -> t
 
 
 def unpack_offsets(codes: np.ndarray, long_offsets: np.ndarray) -> Offsets:
-    """The offsets of one document's tokens within its `context`."""
+    """The offsets of a document's tokens within its `context`. Those of further documents run on."""
     gaps, sizes = (codes >> 5 & 3).astype(np.int64) - 1, (codes & _LONG).astype(np.int64)
     if len(long_offsets):
         long = sizes == _LONG
