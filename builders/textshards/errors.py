@@ -32,8 +32,12 @@ class DataError(Error, OSError):
     """Prepared data is absent, incomplete or damaged, or could not be written."""
 
 
-def check_range(name: str, value: object, lowest: int, highest: int | None = None) -> None:
+def check_range(
+    name: str, value: object, lowest: int, highest: int | None = None, *, optional: bool = False
+) -> None:
+    if optional and value is None:
+        return
     whole = int(value) if isinstance(value, numbers.Integral) else None
     if whole is None or whole < lowest or (highest is not None and whole > highest):
-        allowed = f"at least {lowest}" if highest is None else f"from {lowest} to {highest:,}"
+        allowed = f"of at least {lowest}" if highest is None else f"from {lowest} to {highest:,}"
         raise OptionError(f"{name} must be a whole number {allowed}; got {value!r}.")

@@ -26,13 +26,15 @@ def test_a_lone_cr_among_lfs_is_text():
     assert [piece.data for piece in lines.cut(member("a\rb\nc\r\n"))] == [b"a\rb\nc\n"]
 
 
+def after_blank_line(data):
+    return len(b"".join(data.rpartition(b"\n\n")[:2]))
+
+
 @pytest.mark.parametrize("size", [1, 7, 40, 1000])
-@pytest.mark.parametrize(
-    ("boundary", "record"), [(b"</DOC>", "<DOC>\nx\n</DOC> \n"), (b"\n\n", "1 a\n2 b\n\n")]
-)
-def test_pieces_end_at_the_callers_boundary(size, boundary, record):
+@pytest.mark.parametrize("record", ["<DOC>\nx\n\n", "1 a\n2 b\n\n"])
+def test_pieces_end_at_the_callers_boundary(size, record):
     data = (record * 9 + "last").replace("\n", "\r\n")
-    pieces = list(lines.cut(member(data), boundary=boundary, size=size))
+    pieces = list(lines.regroup(lines.cut(member(data), size=size), after_blank_line))
     assert "".join(map(lines.text, pieces)) == record * 9 + "last\n"
     assert all(lines.text(piece).replace(record, "") == "" for piece in pieces[:-1])
     assert pieces[-1].first_line + pieces[-1].data.count(b"\n") == 29
@@ -60,4 +62,4 @@ def test_lines_and_records_are_limited(monkeypatch):
     with pytest.raises(InputError, match="line 2: the line is longer"):
         list(lines.cut(member("a\n" + "a" * 101 + "\n"), size=16))
     with pytest.raises(InputError, match="line 3: the record is longer"):
-        list(lines.cut(member("a\n\n" + "a\n" * 100), boundary=b"\n\n", size=16))
+        list(lines.regroup(lines.cut(member("a\n\n" + "a\n" * 100), size=16), after_blank_line))

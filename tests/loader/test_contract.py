@@ -213,7 +213,7 @@ def test_cuts_are_reported(numbered, caplog):
 @pytest.mark.parametrize(
     ("chosen", "message"),
     [
-        ({"batch_size": 0}, "batch_size must be a whole number at least 1; got 0"),
+        ({"batch_size": 0}, "batch_size must be a whole number of at least 1; got 0"),
         ({"host_count": 3}, "multiple of host_count, 3; got 4"),
         ({"host_index": 2, "host_count": 2}, "host_index must be a whole number from 0 to 1; got 2"),
         ({"buckets": "fast"}, '"auto" or a list'),

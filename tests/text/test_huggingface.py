@@ -225,6 +225,23 @@ def test_other_pipelines_and_added_tokens_equal_the_librarys(pipeline, added, tm
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_merges_in_any_order_fall_as_in_the_library(seed, tmp_path):
+    rng, spellings, merges = random.Random(seed), ["\u0120", "a", "b"], []
+    for _ in range(40):
+        merges.append((rng.choice(spellings[:12]), rng.choice(spellings[1:12])))
+        spellings.append("".join(merges[-1]))
+    rng.shuffle(merges)
+    vocab = {s: i for i, s in enumerate(dict.fromkeys([*spellings, *pre_tokenizers.ByteLevel.alphabet()]))}
+    library = tokenizers.Tokenizer(models.BPE(vocab, merges))
+    library.pre_tokenizer = byte_level()
+    library.post_processor = processors.ByteLevel(add_prefix_space=False, trim_offsets=bool(seed % 2))
+    library.save(str(tmp_path / "tokenizer.json"))
+    ours = opened(tmp_path / "tokenizer.json")
+    assert ours._matcher_once
+    assert_same(ours, library, ["".join(rng.choices("aaabb ", k=40)) for _ in range(200)])
+
+
 @pytest.mark.parametrize("split_first", [False, True])
 def test_unigram_ties_fall_as_in_the_library(split_first, tmp_path):
     rng = random.Random(0)

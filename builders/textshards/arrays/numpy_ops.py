@@ -141,7 +141,8 @@ def _dense(
 ) -> Iterator[np.ndarray]:
     """Step by step, zeros into which `one` is entered at the positions of each row."""
     size = math.prod(shape)
-    places = np.repeat(np.arange(len(lengths)) % rows * size, lengths)
+    firsts = np.arange(len(lengths)) % rows * size
+    places: np.ndarray = np.repeat(firsts.astype(np.int32) if rows * size < 1 << 31 else firsts, lengths)
     places += positions
 
     def of_step(start: int, stop: int) -> np.ndarray:

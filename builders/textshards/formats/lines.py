@@ -49,18 +49,8 @@ def ends(data: bytes) -> np.ndarray:
     return np.flatnonzero(np.frombuffer(data, np.uint8) == 10)
 
 
-def cut(
-    member: Member, *, boundary: bytes | Callable[[bytes], int] = b"\n", size: int = PIECE_BYTES
-) -> Iterator[Piece]:
-    """Yields pieces of about `size` bytes, each but the last ending with a line that holds `boundary`.
-
-    `boundary` is such as b"</DOC>", or b"\\n\\n" for a blank line. Or it is a function that takes whole
-    lines and returns how many of their bytes are whole records (0 if none). An empty file has no piece.
-    """
-    return regroup(_cut_lines(member, size), boundary) if boundary != b"\n" else _cut_lines(member, size)
-
-
-def _cut_lines(member: Member, size: int) -> Iterator[Piece]:
+def cut(member: Member, *, size: int = PIECE_BYTES) -> Iterator[Piece]:
+    """Yields pieces of about `size` bytes. An empty file has none."""
     line, rest = 1, b""
     for block in _blocks(member, size):
         end = block.rfind(b"\n") + 1
@@ -105,19 +95,15 @@ def _lone_crs(data: bytes) -> int:
     return int(np.count_nonzero(text[np.flatnonzero(text[:-1] == 13) + 1] != 10)) + data.endswith(b"\r")
 
 
-def regroup(
-    pieces: Iterator[Piece], boundary: bytes | Callable[[bytes], int], hint: str = ""
-) -> Iterator[Piece]:
-    """Moves the cuts between a file's pieces to a boundary (see `cut`). `hint` explains an endless record."""
+def regroup(pieces: Iterator[Piece], boundary: Callable[[bytes], int], hint: str = "") -> Iterator[Piece]:
+    """Moves the cuts between a file's pieces to the ends of records. `hint` explains an endless record.
+
+    `boundary` takes whole lines, and returns how many of their bytes are whole records: 0 if none.
+    """
     rest = None
     for piece in pieces:
         data, file, line = piece if rest is None else rest._replace(data=rest.data + piece.data)
-        if isinstance(boundary, bytes):
-            found = data.rfind(boundary)
-            end = 0 if found < 0 else data.index(b"\n", found + len(boundary) - 1) + 1
-        else:
-            end = boundary(data)
-        if end:
+        if end := boundary(data):
             yield Piece(data[:end], file, line)
         rest = Piece(data[end:], file, line + count(data) - count(data[end:])) if end < len(data) else None
         if rest and len(rest.data) > limits.RECORD_BYTES:

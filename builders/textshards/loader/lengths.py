@@ -37,8 +37,7 @@ def wish_of(layout: Layout, task: Task, manifest: Manifest, max_length: int | No
     if isinstance(buckets, str | int) and buckets != "auto":
         raise OptionError(f'buckets must be "auto" or a list of lengths; got {buckets!r}.')
     given = [] if buckets is None or isinstance(buckets, str) else list(buckets)
-    if max_length is not None:
-        check_range("max_length", max_length, layout.min_length, MAX_LENGTH)
+    check_range("max_length", max_length, layout.min_length, MAX_LENGTH, optional=True)
     for length in given:
         check_range("A bucket", length, layout.min_length, max_length or MAX_LENGTH)
     longest = max_length or max(_default_length(layout, task, manifest), *given, layout.min_length)

@@ -88,7 +88,7 @@ class Loader:
     ) -> None:
         check_range("batch_size", batch_size, 1)
         check_range("seed", seed, 0, (1 << 64) - 1)
-        check_range("epochs", 0 if epochs is None else epochs, 0)
+        check_range("epochs", epochs, 0, optional=True)
         check_range("start_step", start_step, 0)
         check_range("max_buckets", max_buckets, 1, 64)
         check_range("memory_budget", memory_budget, 1)

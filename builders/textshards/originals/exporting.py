@@ -14,7 +14,7 @@ import pyarrow as pa
 from textshards import files, progress, tasks
 from textshards.arrays.arrow import binary
 from textshards.arrays.flat import Flat
-from textshards.errors import OptionError
+from textshards.errors import OptionError, check_range
 from textshards.originals.base import Original, Outgoing
 from textshards.originals.fields import Field, Fields, Shapes, shape_names
 from textshards.stored import records
@@ -81,8 +81,7 @@ def export(
     prepared, folder = open_prepared(dataset, data_dir), files.absolute(folder)
     prepared.require_tfrecords()
     tokenizer, layout = prepared.require_tokenizer(), _layout(prepared, options)
-    if not isinstance(shards, int) or shards < 1:
-        raise OptionError(f"shards must be a whole number from 1; got {shards!r}.")
+    check_range("shards", shards, 1)
     outgoing = {
         split: layout.pack(prepared, split, training=split in _listed(training_splits))
         for split in _listed(splits or list(prepared.manifest.splits))

@@ -39,10 +39,9 @@ class _Sequences(LabelledOriginal, frozen=True, kw_only=True):
 
     def check_template(self, examples: Records, template: Template) -> None:
         """The loader takes the special ids off again, so without them it would take off words."""
-        size = len(template.before + template.after)
         for name in self.id_columns:
             ids, bounds = examples.columns[name]
-            if (good := np.diff(bounds) >= size).all():
+            if (good := np.diff(bounds) >= template.size).all():
                 for places, wanted in (
                     (bounds[:-1], template.before),
                     (bounds[1:] - len(template.after), template.after),
@@ -72,7 +71,7 @@ class OriginalPairs(_Sequences, frozen=True, kw_only=True):
         tokenizer = self.tokenizer(context)
         single = sentence_template(tokenizer)
         self.check_template(examples, single)
-        own = [examples.columns[side].lengths - len(single.before + single.after) for side in SIDES]
+        own = [examples.columns[side].lengths - single.size for side in SIDES]
         examples.columns |= pair_sizes(own, tokenizer)
         return super().completed(examples, split, context)
 

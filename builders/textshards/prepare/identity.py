@@ -100,7 +100,7 @@ def _digest(source: Source) -> Digest:
 
 def _digest_stream(file: IO[bytes]) -> Digest:
     total, size = hashlib.sha256(), 0
-    while block := file.read(_BLOCK_BYTES):
+    while block := file.read(min(size + (1 << 16), _BLOCK_BYTES)):  # a folder has many small files
         total.update(block)
         size += len(block)
     return Digest(total.hexdigest(), size)

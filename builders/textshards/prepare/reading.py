@@ -63,8 +63,7 @@ def survey(step: Step, pieces: Sequence[Parsed]) -> list[Chunk]:
     filled = {piece.input for piece in pieces if piece.parsed or piece.skipped}
     for number, (_, source, _) in enumerate(inputs):
         if number not in filled:
-            name = "::".join(filter(None, [source.name or source.path, source.member]))
-            raise InputError("the file has no rows", name)
+            raise InputError("the file has no rows", source.label)
 
     chunks, parsed, kept = [], Counter[str](), Counter[str]()
     for number, piece in enumerate(pieces):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from textshards import files, startup, tasks, text
 from textshards.catalogue import Entry, Variant
-from textshards.errors import DataError, InputError, OptionError
+from textshards.errors import DataError, InputError, OptionError, check_range
 from textshards.prepare import identity
 from textshards.prepare.downloads import Copies, Finder
 from textshards.prepare.install import reuse
@@ -124,8 +124,7 @@ def _check(request: Request) -> None:
             raise OptionError(
                 f'A split\'s name has letters, digits and "_", and is not "all"; got {split!r}.'
             )
-    if request.limit is not None and request.limit < 1:
-        raise OptionError(f"The example limit must be at least 1; got {request.limit}.")
+    check_range("max_examples_per_split", request.limit, 1, optional=True)
     if request.file_format not in FILE_FORMATS:
         raise OptionError(
             f"file_format must be one of {', '.join(FILE_FORMATS)}; got {request.file_format!r}."

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from textshards import startup
-from textshards.errors import DataError, Error, OptionError
+from textshards.errors import DataError, Error, check_range
 from textshards.prepare import leases, pool
 from textshards.prepare.install import clear_leftovers
 from textshards.prepare.job import Job
@@ -33,8 +33,7 @@ class Driver:
         beam_options: BeamOptions | None = None,
         beam_runner: Any = None,
     ) -> None:
-        if workers is not None and workers < 1:
-            raise OptionError(f"workers must be at least 1; got {workers}.")
+        check_range("workers", workers, 1, optional=True)
         self._workers = workers
         self._cluster: Cluster | None = None
         if beam_options or beam_runner:

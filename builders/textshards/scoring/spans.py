@@ -8,7 +8,7 @@ from itertools import pairwise, starmap
 import numpy as np
 
 from textshards.arrays.flat import bounds_of, ranges
-from textshards.errors import InputError, OptionError
+from textshards.errors import InputError, check_range
 from textshards.formats.qa.records import AnswerType, Fact
 from textshards.scoring.base import Outputs, Scored, Scores
 from textshards.scoring.outputs import listed
@@ -40,8 +40,7 @@ def score(
     The answer is the span with the highest sum of the two logits over a question's blocks. Where questions
     can be unanswerable, it is empty if the model prefers that by more than `no_answer_threshold`.
     """
-    if max_answer_tokens is not None and (not isinstance(max_answer_tokens, int) or max_answer_tokens < 1):
-        raise OptionError(f"max_answer_tokens must be a whole number from 1; got {max_answer_tokens!r}.")
+    check_range("max_answer_tokens", max_answer_tokens, 1, optional=True)
     format = _format(scored)
     index = scored.prepared.index(scored.split, ["block_count"])["block_count"]
     _check_shapes(outputs)

@@ -78,7 +78,7 @@ def label_spec(feature: Feature) -> Spec:
 
 def inner(runs: Ragged, template: Template) -> Ragged:
     """Stored texts without their special tokens."""
-    return runs.cut(len(template.before), runs.lengths - len(template.before) - len(template.after))
+    return runs.cut(len(template.before), runs.lengths - template.size)
 
 
 def pad_text(

@@ -95,7 +95,7 @@ class SeparatePairs(Layout):
         self.single = sentence_template(self.tokenizer)
         self.label = labelled.label_spec(prepared.manifest.features["label"])
         self.longest = prepared.manifest.longest("length")
-        self.min_length = _special_count(self.single) + 1
+        self.min_length = self.single.size + 1
 
     def fields(self, length: int) -> dict[str, Spec]:
         return {side + end: Spec((length,)) for side in SIDES for end in ("", "_mask")} | {
@@ -124,7 +124,7 @@ class JoinedPairs(SeparatePairs):
         self.tokenizer = self.tokenizer.with_pair_template()
         assert self.tokenizer.pair
         self.pair = self.tokenizer.pair
-        self.min_length = _special_count(self.pair) + 2
+        self.min_length = self.pair.size + 2
 
     def fields(self, length: int) -> dict[str, Spec]:
         return dict.fromkeys(("input_ids", "input_mask", "segment_ids"), Spec((length,))) | {
@@ -135,7 +135,7 @@ class JoinedPairs(SeparatePairs):
         first, second = (labelled.inner(rows.columns[side], self.single) for side in SIDES)
         # The longer side is cut first. Where both must be cut, an odd token goes to the longer one, or to
         # the second of two equal ones, as in `tokenizers`.
-        room = length - _special_count(self.pair)
+        room = length - self.pair.size
         half = (room + ops.cast(first.lengths > second.lengths, "int32")) // 2
         first = first.first(ops.maximum(room - second.lengths, half))
         second = second.first(room - first.lengths)
@@ -157,13 +157,9 @@ def pair_sizes(lengths: Sequence[np.ndarray], tokenizer: Tokenizer | None) -> di
     single = sentence_template(tokenizer) if tokenizer else Template()
     pair = tokenizer.with_pair_template().pair if tokenizer else None
     return {
-        "length": np.maximum(*lengths) + _special_count(single),
-        "joined_length": lengths[0] + lengths[1] + _special_count(pair or Template()),
+        "length": np.maximum(*lengths) + single.size,
+        "joined_length": lengths[0] + lengths[1] + (pair or Template()).size,
     }
-
-
-def _special_count(template: Template) -> int:
-    return len(template.before) + len(template.between) + len(template.after)
 
 
 def _listed_ids(given: Sequence[Source]) -> list[str]:

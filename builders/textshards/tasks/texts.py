@@ -56,7 +56,7 @@ class Texts(labelled.Labelled, frozen=True, kw_only=True):
         columns["text"], lengths = labelled.encode_texts(
             records["text"], context.tokenizer, single, columns["id"], context.tally(chunk.role)
         )
-        yield Examples(chunk.role, columns, {"length": lengths + len(single.before) + len(single.after)})
+        yield Examples(chunk.role, columns, {"length": lengths + single.size})
 
     def layout(
         self, prepared: "Prepared", *, training: bool, bag_of_words: bool = False, drop_longer: bool = False
@@ -82,7 +82,7 @@ class Sequences(Layout):
         self.drop_longer = drop_longer
         self.label = labelled.label_spec(prepared.manifest.features["label"])
         self.longest = prepared.manifest.longest("length")
-        self.min_length = len(self.tokenizer.single.before) + len(self.tokenizer.single.after) + 1
+        self.min_length = self.tokenizer.single.size + 1
 
     def fields(self, length: int) -> dict[str, Spec]:
         return {"text": Spec((length,)), "text_mask": Spec((length,)), "label": self.label}

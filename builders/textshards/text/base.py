@@ -43,6 +43,11 @@ class Template(NamedTuple):
     after: tuple[int, ...] = ()
     second_type: int = 0  # the token type from B on; everything before it has type 0
 
+    @property
+    def size(self) -> int:
+        """How many ids it adds."""
+        return len(self.before) + len(self.between) + len(self.after)
+
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """All that is known of a tokenizer without loading its vocabulary."""

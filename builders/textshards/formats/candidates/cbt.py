@@ -16,7 +16,7 @@ _LAST_LINE = "21 question<TAB>answer<TAB><TAB>first|second|..."
 
 
 def cut(member: Member, size: int) -> Iterator[lines.Piece]:
-    return lines.cut(member, boundary=_whole_questions, size=size)
+    return lines.regroup(lines.cut(member, size=size), _whole_questions)
 
 
 def _whole_questions(data: bytes) -> int:

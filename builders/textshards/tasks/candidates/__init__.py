@@ -8,7 +8,7 @@ import numpy as np
 
 from textshards import text
 from textshards.arrays.arrow import from_arrow
-from textshards.errors import OptionError
+from textshards.errors import OptionError, check_range
 from textshards.formats.base import Format, Source
 from textshards.formats.candidates import Question, Questions
 from textshards.stored.manifest import Feature
@@ -132,8 +132,7 @@ class Candidates(Task, frozen=True, kw_only=True):
     ) -> CandidatesLayout:
         limits = {"para": para_limit, "ques": ques_limit, "char": char_limit, "candidate": candidate_limit}
         for name, limit in limits.items():
-            if limit is not None and not (isinstance(limit, int | np.integer) and limit >= 1):
-                raise OptionError(f"{name}_limit must be a whole number from 1; got {limit!r}.")
+            check_range(f"{name}_limit", limit, 1, optional=True)
         longest = prepared.manifest.longest
         return CandidatesLayout(
             prepared,

@@ -25,7 +25,7 @@ class SegmentsLayout(Layout):
         self._template = template
         self._segments = segments
         self._longest = longest  # of the stored rows
-        self.min_length = len(template.before + template.between + template.after) + 1
+        self.min_length = template.size + 1
 
     def fields(self, length: int) -> dict[str, Spec]:
         rows = Spec((self._segments, length))

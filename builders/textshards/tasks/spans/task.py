@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from textshards.errors import InputError, OptionError
+from textshards.errors import InputError, OptionError, check_range
 from textshards.formats import qa
 from textshards.formats.base import Format, Input, Source
 from textshards.formats.qa import narrative
@@ -161,10 +161,7 @@ class Spans(Task, frozen=True, kw_only=True):
         blocks_per_group: int | None = None,
         sentences: bool = False,
     ) -> Layout:
-        if blocks_per_group is not None and (
-            not isinstance(blocks_per_group, int | np.integer) or blocks_per_group < 1
-        ):
-            raise OptionError(f"blocks_per_group must be a whole number from 1; got {blocks_per_group!r}.")
+        check_range("blocks_per_group", blocks_per_group, 1, optional=True)
         return SpansLayout(
             prepared.require_tokenizer().with_pair_template(),
             length=self.max_length or self.block_length,
@@ -178,7 +175,7 @@ class Spans(Task, frozen=True, kw_only=True):
     def _tokenizer(self, context: Context) -> Tokenizer:
         tokenizer = required(context.tokenizer, self.name).with_pair_template()
         assert tokenizer.pair
-        if (least := sum(map(len, tokenizer.pair[:3])) + 1) > self.block_length:
+        if (least := tokenizer.pair.size + 1) > self.block_length:
             raise OptionError(
                 f"With this tokenizer, block_length must be at least {least}; got {self.block_length}."
             )
