@@ -73,14 +73,17 @@ def import_tfds() -> Any:
     return tfds
 
 
-def stock_builder(out: Path, lists: Iterable[str], others: Row, examples: Callable[[], Any]) -> None:
-    """Prepares the TFDS dataset "stock" from keyed examples, which a Beam transform or a generator gives."""
+def stock_builder(
+    out: Path, lists: Iterable[str], others: Row, examples: Callable[[], Any], called: str = "stock"
+) -> None:
+    """Prepares a TFDS dataset from keyed examples, which a Beam transform or a generator gives."""
     tfds = import_tfds()
     from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
     features = {name: tfds.features.Tensor(shape=(None,), dtype=np.int32) for name in lists} | others
 
     class Stock(tfds.core.GeneratorBasedBuilder):
+        name = called
         VERSION = tfds.core.Version("1.0.0")
 
         def _info(self) -> Any:

@@ -19,11 +19,14 @@ from typing import Any
 import numpy as np
 from inputs import made_once
 from shapes import SHAPES, Batch
+from tables import NOT_PEERS
+from timing import tree_memory
 
 import textshards
 from textshards.stored.prepared import open_prepared
 
 NOT_OF_PEERS = ("example_mask", "example_index")
+OUR_VIEWS = ("ours numpy", "ours tf.data")
 
 # Kept until the process ends, and never finalized: TensorFlow can hang in destroying an endless iterator.
 running: dict[str, Any] = {}
@@ -55,7 +58,15 @@ def batches_a_second(batches: Iterator[Batch], seconds: float) -> float:
     return count / spent
 
 
-def sides_of(case: str, ours: Path, peers: Path, spec: Batch) -> dict[str, Callable[[], Iterable[Batch]]]:
+def zeroed(batch: Batch) -> Iterator[Batch]:
+    """The floor of NumPy on one thread: writing each byte of a batch once."""
+    while True:
+        yield {name: np.zeros(values.shape, values.dtype) for name, values in batch.items()}
+
+
+def sides_of(
+    case: str, ours: Path, peers: Path, split: str, spec: Batch
+) -> dict[str, Callable[[], Iterable[Batch]]]:
     import load_numpy
     import load_tf
 
@@ -64,8 +75,14 @@ def sides_of(case: str, ours: Path, peers: Path, spec: Batch) -> dict[str, Calla
         "ours tf.data": lambda: our_loader(case, ours).as_tf_dataset(),
         "ours numpy, a tenth": lambda: our_loader(case, ours, tenth=True),
         "ours tf.data, a tenth": lambda: our_loader(case, ours, tenth=True).as_tf_dataset(),
-        "ours tfds.load": lambda: load_tf.padded_batches(case, peers, load_tf.from_tfds(case, "bench", ours)),
+        "ours tfds.load": lambda: load_tf.padded_batches(
+            case, peers, load_tf.from_tfds(case, "bench", ours, split)
+        ),
         "tfds.load": lambda: load_tf.padded_batches(case, peers, load_tf.from_tfds(case, "stock", peers)),
+        "records, ours": lambda: load_tf.as_stored(case, "bench", ours, split),
+        "records, stock": lambda: load_tf.as_stored(case, "like_ours", peers / "like ours", "train"),
+        "floor, NumPy": lambda: zeroed(next(iter(our_loader(case, ours)))),
+        "floor, tf.data": lambda: load_tf.handed_over(next(iter(our_loader(case, ours)))),
         "original kind": lambda: load_tf.original_kind(case, peers, spec),
         "tuned": lambda: load_tf.tuned(case, peers, None),
     }
@@ -91,35 +108,40 @@ def write_peers_data(case: str, ours: Path, split: str, folder: Path) -> None:
 
 
 def measure(case: str, ours: Path, peers: Path, repeats: int, seconds: float, chosen: list[str]) -> Batch:
+    import load_tf
+
     shape, epoch = SHAPES[case], our_loader(case, ours, epochs=1)
     subset = min(shape.subset, epoch.prepared.split("train").examples)
-    made_once(peers, functools.partial(write_peers_data, case, ours, f"train[:{subset}]"))
+    split = f"train[:{subset}]"
+    made_once(peers, functools.partial(write_peers_data, case, ours, split))
+    made_once(peers / "like ours", functools.partial(load_tf.write_like_ours, epoch.prepared, subset))
     spec = {name: field.shape for name, field in epoch.spec.items() if name not in NOT_OF_PEERS}
-    known = set().union(
-        *map(row_hashes, our_loader(case, ours, f"train[:{subset}]", training=False, epochs=1))
-    )
+    known = set().union(*map(row_hashes, our_loader(case, ours, split, training=False, epochs=1)))
 
     results = {}
-    for side, make in sides_of(case, ours, peers, spec).items():
+    for side, make in sides_of(case, ours, peers, split, spec).items():
         if chosen and not any(word in side for word in chosen):
             continue
+        before = tree_memory(os.getpid())
         running[side] = iter(make())
         first = next(running[side])
-        if {name: tuple(first[name].shape) for name in first if name not in NOT_OF_PEERS} != spec:
+        shapes = {name: tuple(first[name].shape) for name in first if name not in NOT_OF_PEERS}
+        if not side.startswith("records") and shapes != spec:
             raise ValueError(f"The fields or shapes of {side} are not {spec}.")
-        if not side.startswith("ours") and not row_hashes(first) <= known:
+        if not side.startswith(NOT_PEERS) and not row_hashes(first) <= known:
             raise ValueError(f"{side} makes rows that textshards does not.")
         for _ in itertools.islice(running[side], 2 * subset // shape.batch_size * ("cache" in side)):
             pass
         batches_a_second(running[side], seconds / 2)
-        results[side] = {"values": []} | ({} if side.startswith("ours") else {"subset": subset})
+        results[side] = {"values": [], "grown": tree_memory(os.getpid()) - before}
+        results[side] |= {} if side.startswith((*OUR_VIEWS, "floor")) else {"subset": subset}
         results[side] |= {"budget": tenth_of_split(ours)} if "tenth" in side else {}
 
     real_share = float((epoch.example_order() >= 0).mean())  # filler rows do not count
     for _, (side, batches) in itertools.product(range(repeats), running.items()):
         # The first moments use up what this side prefetched, and let the one before come to rest.
         batches_a_second(batches, seconds / 3)
-        rows = shape.batch_size * (real_share if side.startswith(("ours numpy", "ours tf.data")) else 1)
+        rows = shape.batch_size * (real_share if side.startswith(OUR_VIEWS) else 1)
         results[side]["values"].append(rows * batches_a_second(batches, seconds))
     for side in running:
         if "workers" in side:

@@ -10,6 +10,7 @@ import tensorflow as tf
 from build_peers import import_tfds, stock_builder
 from shapes import SHAPES, SUBWORDS, Batch, Ops, stored_dtype
 
+from textshards.stored.prepared import Prepared
 from textshards.tasks.spans.columns import Block
 
 tfds = import_tfds()
@@ -66,20 +67,39 @@ OUR_COLUMNS = {
 }
 
 
+def _tfds_load(name: str, folder: Path, split: str, **options: Any) -> Dataset:
+    """TFDS's own cache is off."""
+    config = tfds.ReadConfig(try_autocache=False)
+    return tfds.load(
+        name, split=split, data_dir=folder, download=False, shuffle_files=True, read_config=config, **options
+    )
+
+
+def write_like_ours(prepared: Prepared, count: int, folder: Path) -> None:
+    """Our first examples with all their features, as a stock builder declares and writes those."""
+    features = prepared.manifest.features
+    lists = [name for name in features if features[name].kind == "ids"]
+    others = {n: np.str_ if f.kind == "text" else np.int32 for n, f in features.items() if n not in lists}
+    rows = prepared.table("train")[:count].to_pylist()
+    stock_builder(folder, lists, others, lambda: enumerate(rows), "like_ours")
+
+
+def as_stored(case: str, name: str, folder: Path, split: str) -> Dataset:
+    """Every feature as it is stored, in padded batches."""
+    return _tfds_load(name, folder, split).repeat().padded_batch(SHAPES[case].batch_size)
+
+
+def handed_over(batch: Batch) -> Dataset:
+    """The floor of any tf.data pipeline that Python draws from: one batch, which is never made again."""
+    return Dataset.from_tensors(batch).repeat()
+
+
 def from_tfds(case: str, name: str, folder: Path, split: str = "train") -> Dataset:
-    """Examples in the peers' columns, from our dataset "bench" or from "stock". TFDS's own cache is off."""
+    """Examples in the peers' columns, from our dataset "bench" or from "stock"."""
     shape, ours = SHAPES[case], name == "bench"
     columns = (ours and OUR_COLUMNS.get(case)) or {*shape.widths, *shape.numbers}
     adapt = ours and {"segments": _our_segments, "spans": _our_spans, "candidates": _our_candidates}.get(case)
-    examples = tfds.load(
-        name,
-        split=split,
-        data_dir=folder,
-        download=False,
-        shuffle_files=True,
-        decoders=tfds.decode.PartialDecoding(columns),
-        read_config=tfds.ReadConfig(try_autocache=False),
-    )
+    examples = _tfds_load(name, folder, split, decoders=tfds.decode.PartialDecoding(columns))
 
     def adapted(stored: Batch) -> Batch:
         return (adapt or dict)({name: tf.cast(values, tf.int32) for name, values in stored.items()})

@@ -26,7 +26,7 @@ import inputs
 import psutil
 import tables
 import timing
-from commands import BERT, HERE, SUBWORDS, TEXTSHARDS, build_command, script, task_of
+from commands import BERT, HERE, SUBWORDS, TEXTSHARDS, build_call, build_command, script, task_of
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 MODELS = (BERT, "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", "google-t5/t5-small")
@@ -145,6 +145,9 @@ class Suite:
                 return lambda: {"digest": digests.digest_of_build(task, folder)}
 
             self.time((*key, "ours"), build_command(task, raw, out), out=out, facts=digest(out))
+            if size != "tenfold":
+                call = build_call(task, raw, self.scratch)
+                self.time((*key, "ours, from Python"), call, out=self.scratch, facts=digest(self.scratch))
             self.built |= {out} if self.wanted("ours") else set()
             peers = {
                 "spans": {"datasets 0.23": "datasets", tables.USUAL: "usual", "TFDS 0.23": "tfds"},

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 Row = dict[str, Any]
 
 KEY = ("part", "size", "case", "side")
+NOT_PEERS = ("ours", "records", "floor")  # how the names of such sides begin
 USUAL = "datasets 0.23, usual recipe"
 TIMES_THE_ORIGINAL = {"pairs": 80, "segments": 12, "bags": 12, "candidates": 8, "spans": 2.5}
 
@@ -81,7 +82,8 @@ def targets(part: str, case: str, peers: list[str]) -> list[tuple[str, str, list
             ("tf.data view against tuned tf.data with cache", "ours tf.data", cached, 1),
             ("NumPy view on a tenth against tuned tf.data", "ours numpy, a tenth", ["tuned"], 1),
             ("tf.data view on a tenth against tuned tf.data", "ours tf.data, a tenth", ["tuned"], 1),
-            ("tfds.load, our records against stock ones", "ours tfds.load", ["tfds.load"], 1),
+            ("tfds.load, our records against the same stock ones", "records, ours", ["records, stock"], 1),
+            ("tfds.load to batches, against stock records in rows", "ours tfds.load", ["tfds.load"], 1),
         ]
     return [
         ("1,000 rows within 1.5x the imports", "ours", ["ours, imports alone"], 1 / 1.5),
@@ -95,7 +97,7 @@ def comparisons(rows: Sequence[Row]) -> list[Comparison]:
     for (part, size, case), sides in cases(rows):
         if size == "real" or part not in real or case == "1,000 rows":
             for title, ours, names, needed in targets(
-                part, case, [s for s in sides if not s.startswith("ours")]
+                part, case, [s for s in sides if not s.startswith(NOT_PEERS)]
             ):
                 if ours in sides and (others := [sides[name] for name in names if name in sides]):
                     fastest = min(others, key=lambda other: speedup(sides[ours], other))
