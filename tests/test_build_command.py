@@ -44,3 +44,38 @@ def test_an_error_is_one_message(tmp_path, content, flags, message):
     done = build(tmp_path, content, *flags)
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
     assert message in done.stderr
+
+
+FROM_A_PROGRAM = """
+import sys, textshards
+try:
+    textshards.build(
+        "texts", name="mine", splits={"train": "my table.csv"}, tokenizer="bytes", data_dir="own", workers=2
+    )
+except textshards.InputError as error:
+    print(error.line, error.cause)
+print("apache_beam" in sys.modules)
+"""
+
+
+def build_from_a_program(folder):
+    done = subprocess.run([sys.executable, "-c", FROM_A_PROGRAM], cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.splitlines()
+
+
+def test_a_program_builds_the_commands_bytes_without_importing_beam(tmp_path):
+    assert build(tmp_path, "text,label\na,x\nb,y\n").returncode == 0
+    assert build_from_a_program(tmp_path) == ["False"]
+    ours, commands = (
+        {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+        for root in (tmp_path / "own", tmp_path / "my data")
+    )
+    assert ours == commands and any("tfrecord" in path.name for path in ours)
+
+
+def test_a_program_gets_the_error_of_a_build_in_another_process(tmp_path):
+    (tmp_path / "my table.csv").write_text("text,label\na,x\nb,y,z\n")
+    error, _ = build_from_a_program(tmp_path)
+    assert error.startswith("3 the row has 3 columns")
+    assert not list((tmp_path / "own").glob("*"))

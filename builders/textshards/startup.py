@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib.util
+import logging
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -76,6 +77,14 @@ def own_process() -> None:
     pyarrow would import pandas, for half a second, only to see that its arguments are not data frames.
     """
     sys.meta_path.insert(0, _NO_PANDAS)
+    # Beam logs the connectors that it misses, and the tracebacks of failures that are reported anyway.
+    logging.basicConfig(format="%(message)s", level=logging.ERROR)
+    logging.getLogger().handlers[0].addFilter(logging.Filter("textshards"))
+    logging.getLogger("textshards").setLevel(logging.WARNING)
+
+
+def is_own_process() -> bool:
+    return _NO_PANDAS in sys.meta_path
 
 
 @contextlib.contextmanager
@@ -85,7 +94,7 @@ def quick_imports() -> Iterator[None]:
         if gc.isenabled():  # imports make many objects and no garbage
             gc.disable()
             undo.callback(gc.enable)
-        if _NO_PANDAS in sys.meta_path:
+        if is_own_process():
             sys.meta_path.insert(0, hook := _Absent(*_CONNECTORS))
             undo.callback(sys.meta_path.remove, hook)
             undo.callback(gc.freeze)  # nor need later collections, or the one at exit, look at them

@@ -1,7 +1,6 @@
 """The `textshards` command: one module per verb. A verb imports what it needs only when it runs."""
 
 import importlib
-import logging
 import os
 import sys
 
@@ -30,13 +29,7 @@ def make_app() -> typer.Typer:
 
 def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # its threads spin as they start, and no verb needs them
-    # Runners log the tracebacks of a failure whose cause is printed below.
-    logging.basicConfig(format="%(message)s", level=logging.ERROR)
-    logging.getLogger().handlers[0].addFilter(logging.Filter("textshards"))
-    logging.getLogger("textshards").setLevel(logging.WARNING)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # they spin as they start, and no verb needs them
     startup.own_process()
     try:
         make_app()()

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from textshards import files
+from textshards import files, startup
 from textshards.prepare import identity
 from textshards.prepare.install import install
 from textshards.prepare.sharding import Merged
@@ -18,7 +18,8 @@ from textshards.stored.prepared import Prepared
 
 
 def finish(step: Step, merged: Sequence[Merged]) -> list[Any]:
-    from textshards.prepare.metadata import write_metadata  # only this stage needs TFDS
+    with startup.quick_imports():
+        from textshards.prepare.metadata import write_metadata  # only this stage needs TFDS
 
     job, work = step.job, step.work
     identity.check_unchanged(job)

@@ -49,11 +49,17 @@ def local_pool(folder: str, workers: int) -> Iterator[None]:
             threads = ThreadPoolExecutor(workers)
             started = [stack.enter_context(contextlib.closing(_Worker())) for _ in range(workers)]
             stack.callback(threads.shutdown, cancel_futures=True)
-            stack.enter_context(_running(folder, started))  # ends first, which frees the threads
+            stack.enter_context(_running(folder, started, _ONE_THREAD))  # ends first, which frees the threads
             for worker in started:
                 idle.put(worker)
             _maps[folder] = functools.partial(_ordered_map, threads, idle, 2 * workers + 1)
         yield
+
+
+def call_apart(function: Callable[[Any], Any], item: Any) -> Any:
+    """`function(item)`, from a process of its own."""
+    with contextlib.closing(_Worker()) as worker, _running("", [worker], {"OPENBLAS_NUM_THREADS": "1"}):
+        return worker.call(function, item)
 
 
 class _Worker:
@@ -88,14 +94,14 @@ def _pipe() -> tuple[IO[bytes], IO[bytes]]:
 
 
 @contextlib.contextmanager
-def _running(folder: str, workers: list[_Worker]) -> Iterator[None]:
+def _running(folder: str, workers: list[_Worker], threads: dict[str, str]) -> Iterator[None]:
     ends = [end for worker in workers for end in worker.far_ends]
     pairs = [",".join(str(end.fileno()) for end in worker.far_ends) for worker in workers]
     parent = subprocess.Popen(
         [sys.executable, "-P", "-m", f"{__package__}.worker", folder, *pairs],
         stdin=subprocess.PIPE,
         pass_fds=[end.fileno() for end in ends],
-        env=_KEEP_MEMORY | os.environ | _ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+        env=_KEEP_MEMORY | os.environ | threads | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         process_group=0,  # Ctrl-C is the driver's to handle
     )
     try:

@@ -1,7 +1,9 @@
 """Runs a job from the user's machine: sets up its work folder, runs the pipeline, and cleans up."""
 
 import contextlib
+import functools
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -49,8 +51,12 @@ class Driver:
             if self._cluster:
                 self._cluster.run(job, folder, self._workers)
                 return
-            with pool.local_pool(folder, self._local_workers(input_bytes)):
-                _run_locally(job, folder)
+            workers = self._local_workers(input_bytes)
+            run = functools.partial(_run_locally, job, folder)
+            # A user's process would import all of Beam's connectors, for longer than another takes to start.
+            apart = workers > 1 and not startup.is_own_process() and "apache_beam" not in sys.modules
+            if failure := pool.call_apart(run, workers) if apart else run(workers):
+                raise failure
 
     def check(self, job: Job, input_bytes: int) -> str:
         """Validates the job, and that its folder can be written. Returns where it would run."""
@@ -85,7 +91,14 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _run_locally(job: Job, folder: str) -> None:
+def _run_locally(job: Job, folder: str, workers: int) -> Exception | None:
+    """Returns the error that the job ended with."""
+    with pool.local_pool(folder, workers):
+        _run_pipeline(job, folder)
+    return pool.outcomes.pop(folder)
+
+
+def _run_pipeline(job: Job, folder: str) -> None:
     with startup.quick_imports():
         import apache_beam as beam
         from apache_beam.options.pipeline_options import PipelineOptions
@@ -104,8 +117,6 @@ def _run_locally(job: Job, folder: str) -> None:
         if isinstance(error.__context__, KeyboardInterrupt):  # Beam takes Ctrl-C for a fault of the step
             raise KeyboardInterrupt from None
         raise
-    if failure := pool.outcomes.pop(folder):
-        raise failure
 
 
 @contextlib.contextmanager

@@ -2,7 +2,8 @@
 
     python -m textshards.prepare.worker FOLDER REQUESTS,REPLIES ...
 
-Each pair names the descriptors of one worker's pipes. Anything on standard input, or its end, stops them all.
+FOLDER is the job's, or empty. Each pair names the descriptors of one worker's pipes.
+Anything on standard input, or its end, stops them all.
 """
 
 import contextlib
@@ -49,7 +50,7 @@ def _warm_up(folder: str) -> None:
     from textshards.prepare.stages import Work
 
     # A process that has used the network cannot be forked on macOS.
-    if not files.is_remote(folder):
+    if folder and not files.is_remote(folder):
         work = Work.at(folder)
         if isinstance(work.job.recipe.tokenizer, dict) and work.tokenizer:
             work.tokenizer.encode("A text")
