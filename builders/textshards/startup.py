@@ -5,6 +5,7 @@ import gc
 import importlib.util
 import logging
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,13 +25,13 @@ _CONNECTORS = (
 
 
 class _Absent:
-    """An import hook that makes packages look as if they were not installed."""
+    """An import hook that makes packages look as if they were not installed, to one thread or to all."""
 
-    def __init__(self, *packages: str) -> None:
-        self.prefixes = tuple(f"{package}." for package in packages)
+    def __init__(self, *packages: str, thread: int | None = None) -> None:
+        self.prefixes, self.thread = tuple(f"{package}." for package in packages), thread
 
     def find_spec(self, name: str, *_: Any) -> None:
-        if f"{name}.".startswith(self.prefixes):
+        if f"{name}.".startswith(self.prefixes) and self.thread in (None, threading.get_ident()):
             raise ModuleNotFoundError(f"textshards does without {name} in this process", name=name)
 
 
@@ -95,7 +96,8 @@ def quick_imports() -> Iterator[None]:
             gc.disable()
             undo.callback(gc.enable)
         if is_own_process():
-            sys.meta_path.insert(0, hook := _Absent(*_CONNECTORS))
+            # Other threads may be using a bucket meanwhile.
+            sys.meta_path.insert(0, hook := _Absent(*_CONNECTORS, thread=threading.get_ident()))
             undo.callback(sys.meta_path.remove, hook)
             undo.callback(gc.freeze)  # nor need later collections, or the one at exit, look at them
         yield

@@ -13,7 +13,7 @@ from textshards import files, tasks
 from textshards.arrays import Ops
 from textshards.arrays.numpy_ops import NUMPY
 from textshards.errors import OptionError, check_range
-from textshards.loader import lengths, memory
+from textshards.loader import lengths
 from textshards.loader.numpy_view import Batch, NumpyView
 from textshards.loader.plan import Shape, make_plan
 from textshards.loader.schedule import Schedule, Span, span_of
@@ -230,7 +230,6 @@ class Loader:
         from textshards.arrays.tf_ops import TENSORFLOW
         from textshards.loader import tf_view
 
-        memory.keep_freed(self._view.call_bytes)
         entries = len(self.prepared.manifest.index_entries)
         schedule = functools.partial(self._schedule, TENSORFLOW)
         return tf_view.dataset(schedule, self._shards, entries, self.specs, self._span, self.steps)

@@ -134,11 +134,7 @@ def _pairs(split: str, ranking: Ranking, names: pa.Array, context: Context, dept
     query = np.asarray(lines["query"])
     label = np.full(len(lines), -1, np.int8)
     if ranking.grades:
-        relevant = [{name for name, grade in ranking.grades.get(q, {}).items() if grade > 0} for q in queries]
-        label[:] = [
-            name in relevant[at]
-            for at, name in zip(query.tolist(), lines["document"].to_pylist(), strict=True)
-        ]
+        label[:] = np.isin(query * len(names) + document, _relevant(ranking, queries, names))
         if not label.any():
             tally.add(
                 "noted",
@@ -149,6 +145,19 @@ def _pairs(split: str, ranking: Ranking, names: pa.Array, context: Context, dept
     order = np.argsort(document, kind="stable")
     texts = {"id": columns.strings(queries), "text": columns.strings([ranking.queries[q] for q in queries])}
     return Pairs(pa.table(texts), query[order].astype(np.int32), document[order], label[order])
+
+
+def _relevant(ranking: Ranking, queries: Sequence[str], names: pa.Array) -> np.ndarray:
+    """`query * len(names) + document` for each relevant document that the corpus has."""
+    pairs = [
+        (at, name)
+        for at, query in enumerate(queries)
+        for name, grade in ranking.grades.get(query, {}).items()
+        if grade > 0
+    ]
+    places = pc.index_in(columns.strings([name for _, name in pairs]).cast(names.type), names)
+    numbers = columns.integers([at for at, _ in pairs]).filter(places.is_valid())
+    return np.asarray(numbers) * len(names) + np.asarray(places.drop_null())
 
 
 def _first_copies(

@@ -63,17 +63,13 @@ def finder(ids: Iterable[str]) -> Callable[[str], str | None]:
     return lambda name: name if name in known else by_number.get(plain_id(name))
 
 
-def in_trec_order(query: np.ndarray, documents: pa.Array | pa.ChunkedArray, scores: np.ndarray) -> np.ndarray:
-    """Sorts as trec_eval does: by query, then by falling score in single precision and document id."""
-    with np.errstate(over="ignore"):
-        single = scores.astype(np.float32)
-    return np.lexsort((-np.asarray(pc.rank(documents, tiebreaker="dense"), np.int64), -single, query))
-
-
 def ranked(run: pa.Table) -> pa.Table:
-    """Sorts a run and adds `rank`."""
-    order = in_trec_order(np.asarray(run["query"]), run["document"], np.asarray(run["value"]))
-    run = run.take(columns.integers(order))
+    """Sorts as trec_eval does, by query, falling score in single precision and document id. Adds `rank`."""
+    keys = run.select(["query", "document"]).append_column(
+        "score", run["value"].cast(pa.float32(), safe=False)
+    )
+    order = [("query", "ascending"), ("score", "descending"), ("document", "descending")]
+    run = run.take(pc.sort_indices(keys, order))
     query = np.asarray(run["query"])
     return run.append_column("rank", columns.integers(np.arange(len(run)) - np.searchsorted(query, query)))
 
