@@ -67,6 +67,8 @@ class _Worker:
 
     def __init__(self) -> None:
         (asked, self._requests), (self._replies, answered) = _pipe(), _pipe()
+        with contextlib.suppress(AttributeError, OSError):  # where that is allowed, a piece takes fewer turns
+            fcntl.fcntl(asked, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self.far_ends = asked, answered
 
     def call(self, function: Callable[[Any], Any], item: Any) -> Any:
@@ -88,8 +90,6 @@ class _Worker:
 
 def _pipe() -> tuple[IO[bytes], IO[bytes]]:
     out, into = os.pipe()
-    with contextlib.suppress(AttributeError, OSError):  # where the system allows, a piece takes fewer turns
-        fcntl.fcntl(into, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
     return open(out, "rb"), open(into, "wb")
 
 
