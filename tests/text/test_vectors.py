@@ -95,6 +95,12 @@ def test_bad_files_are_refused_by_line(read, content, message):
         read(content)
 
 
+@pytest.mark.parametrize("before", [0, 2])
+def test_an_overlong_line_is_refused(read, before):
+    with pytest.raises(InputError, match=f"v.txt.*line {before + 1}: the line .* 1 Mi?B"):
+        read("a 1 2\n" * before + "b" * (1 << 20) + " 1 2\n")
+
+
 def test_bad_rows_can_be_skipped_and_counted(read):
     tally = Tally("skip")
     assert read("a 1 2\nb 1\nc 3 4\n", tally=tally)[0] == ["a", "c"]

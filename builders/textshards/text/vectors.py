@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from textshards.errors import InputError
-from textshards.formats import lines
+from textshards.formats import limits, lines
 from textshards.formats.base import Source
 from textshards.formats.sources import members
 from textshards.tally import Tally
@@ -20,7 +20,7 @@ from textshards.text import words
 from textshards.text.base import Files
 
 BLOCK_BYTES = 8 << 20
-MAX_WIDTH = 100_000
+MAX_LINE_BYTES = 1 << 20
 
 _NUMBER = re.compile(rb"[-+]?((\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _FRACTION = re.compile(rb"[-+]?\d*\.\d+(e[-+]?\d+)?", re.IGNORECASE)
@@ -74,13 +74,14 @@ class _Table:
     def _after_header(self, piece: lines.Piece) -> lines.Piece:
         """Takes the width from the first line that is not blank."""
         for number, line in islice(_lines(piece), 1):
+            _, rest = _parted(piece, number - piece.first_line + 1)
             fields = line.split()
-            if len(fields) == 2 and all(map(bytes.isdigit, fields)) and 0 < int(fields[1]) <= MAX_WIDTH:
-                self.width, self.declared = int(fields[1]), (number, line)
-                piece = _parted(piece, number - piece.first_line + 1)[1]
+            is_header = len(fields) == 2 and all(map(bytes.isdigit, fields))
+            if is_header and 0 < int(fields[1]) < MAX_LINE_BYTES // 2:
+                self.width, self.declared, piece = int(fields[1]), (number, line), rest
             else:
                 self.width = len(list(takewhile(_NUMBER.fullmatch, reversed(fields[1:]))))
-            if not 0 < self.width <= MAX_WIDTH:
+            if not self.width:
                 cause = "expected a word and its numbers, parted by spaces, as in GloVe or word2vec text"
                 raise InputError(cause, self.name, number)
             self.matrix.write(bytes(4 * self.width * len(words.RESERVED)))
@@ -162,9 +163,11 @@ def _lines(piece: lines.Piece) -> Iterator[Line]:
 
 
 def _parted(piece: lines.Piece, count: int) -> tuple[lines.Piece, lines.Piece]:
-    """The first `count` lines, and the rest."""
+    """The first `count` lines, which must be of a bearable length, and the rest."""
     data, file, line = piece
     ends = lines.ends(data)
+    for at in np.flatnonzero(np.diff(ends[:count], prepend=-1) >= MAX_LINE_BYTES)[:1].tolist():
+        raise limits.too_long("the line", MAX_LINE_BYTES, file, line + at)
     end = ends[count - 1] + 1 if count < len(ends) else len(data)
     return lines.Piece(data[:end], file, line), lines.Piece(data[end:], file, line + count)
 
@@ -174,7 +177,7 @@ def _parsed(data: bytes, width: int) -> tuple[list[str], np.ndarray]:
     names = list(map(str, range(width)))
     table = pyarrow.csv.read_csv(
         pa.py_buffer(data),
-        pyarrow.csv.ReadOptions(column_names=["word", *names], block_size=max(1 << 20, 64 * width)),
+        pyarrow.csv.ReadOptions(column_names=["word", *names], block_size=max(MAX_LINE_BYTES, 64 * width)),
         pyarrow.csv.ParseOptions(delimiter=" ", quote_char=False),
         pyarrow.csv.ConvertOptions(
             column_types={"word": pa.string()} | dict.fromkeys(names, pa.float32()), null_values=[]
