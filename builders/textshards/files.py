@@ -107,7 +107,10 @@ def holds(path: str, data: bytes) -> bool:
 
 def write(path: str, data: bytes | memoryview) -> None:
     """Writes a file whole or not at all, and creates its folder."""
-    write_parts(path, [data])
+    if is_remote(path):
+        _buckets().write(path, io.BytesIO(data), memoryview(data).nbytes)
+    else:
+        write_parts(path, [data])
 
 
 def write_parts(path: str, parts: Iterable[bytes | memoryview]) -> None:

@@ -17,6 +17,7 @@ from textshards.text.huggingface_rules import (
     marks_words_only,
     merges_whole_words,
     steps,
+    trims_offsets,
 )
 from textshards.text.matchers import MAX_LENGTH, Greedy, Matcher, Viterbi
 from textshards.text.merges import ALPHABET, Merges
@@ -97,8 +98,7 @@ class HuggingFaceTokenizer(PieceTokenizer):
         model = definition["model"]
         if not merges_whole_words(definition, self._normalize) or not model["vocab"].keys() >= set(ALPHABET):
             return None
-        trims = any(step.get("trim_offsets") for step in steps(definition.get("post_processor")))
-        return Merges(model["vocab"], model["merges"], covers_space=not trims)
+        return Merges(model["vocab"], model["merges"], covers_space=not trims_offsets(definition))
 
     def _normalize(self, text: str) -> str:
         normalizer = self._loaded[0].normalizer

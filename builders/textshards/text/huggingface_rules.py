@@ -93,6 +93,11 @@ def is_plain_bert(definition: dict[str, Any]) -> bool:
     return names == ["BertNormalizer", "BertPreTokenizer"] and not added
 
 
+def trims_offsets(definition: dict[str, Any]) -> bool:
+    """Whether a token's offsets leave out the space before it."""
+    return any(step.get("trim_offsets") for step in steps(definition.get("post_processor")))
+
+
 def marks_words_only(definition: dict[str, Any], normalize: Callable[[str], str]) -> bool:
     """Whether, given an `exact_rule`, a space and an ASCII word reach the model as U+2581 and that word."""
     splitters = steps(definition.get("pre_tokenizer"))
@@ -104,7 +109,7 @@ def marks_words_only(definition: dict[str, Any], normalize: Callable[[str], str]
         and splitters[-1].get("add_prefix_space", True)
         and normalize(visible) == visible
         and all(token["special"] for token in definition["added_tokens"])
-        and not any(step.get("trim_offsets") for step in steps(definition.get("post_processor")))
+        and not trims_offsets(definition)
     )
 
 

@@ -119,16 +119,16 @@ class Encoder:
         return texts.first(limit).wrap(pair.before, pair.between)
 
     def _summaries(self, homes: np.ndarray) -> Flat:
-        before, _, after, _ = self.tokenizer.single
+        single = self.tokenizer.single
         wanted, which = np.unique(homes, return_inverse=True)
         tokens = self.tokenizer.encode_batch(
             [(self.documents.items[home].summary or "").strip() for home in wanted]
         )
-        texts, limit = tokens.rows, self.task.block_length - len(before) - len(after)
+        texts, limit = tokens.rows, self.task.block_length - single.size
         self._count(
             "cut", f"summaries longer than {limit} tokens", np.flatnonzero(texts.lengths[which] > limit)
         )
-        return texts.first(limit).wrap(before, after).take(which)
+        return texts.first(limit).wrap(single.before, single.after).take(which)
 
     def _cut(self, homes: np.ndarray, prefix_lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, Blocks]:
         """Each block's question, paragraph and tokens. Even an empty document makes one block."""
